@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.25)
+project(onpar VERSION 0.1.0 LANGUAGES CXX)
+
+option(ONPAR_TESTS "Build the tests" ON)
+option(ONPAR_FUZZ "Link the fuzz targets with libFuzzer (needs Clang)" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(cmake/compiler.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/folders.cmake)
+
+# In layer order: a folder may use only those before it.
+set(folders base system hardware result trace joblog profile fabric node report diagnose cli)
+foreach(folder IN LISTS folders)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
+    add_subdirectory(src/${folder})
+  endif()
+endforeach()
+
+if(ONPAR_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,26 @@
+# Makes the current folder the library onpar_<folder>.
+#
+#   onpar_folder(USES <folders>... LINKS <third-party libraries>...)
+#
+# src/ is on no include path. Each library exports a link to its own folder alone, so an include of a folder that is not
+# under USES does not compile, and USES accepts only folders that were added earlier.
+function(onpar_folder)
+  cmake_parse_arguments(PARSE_ARGV 0 arg "" "" "USES;LINKS")
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(onpar_${folder} STATIC ${sources})
+
+  set(exported ${PROJECT_BINARY_DIR}/folders/${folder})
+  file(MAKE_DIRECTORY ${exported})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${exported}/${folder} SYMBOLIC)
+  target_include_directories(onpar_${folder} PUBLIC ${exported})
+
+  foreach(used IN LISTS arg_USES)
+    if(NOT TARGET onpar_${used})
+      message(FATAL_ERROR "src/${folder} may not use ${used}, which is not in an earlier layer")
+    endif()
+    target_link_libraries(onpar_${folder} PUBLIC onpar_${used})
+  endforeach()
+  target_link_libraries(onpar_${folder} PRIVATE ${arg_LINKS})
+endfunction()

@@ -1,0 +1,73 @@
+#include "base/json.h"
+
+#include <cmath>
+
+namespace onpar {
+namespace {
+
+// Checked before parsing, because copying or printing a deep tree would overflow the stack.
+bool nests_too_deep(std::string_view text) {
+  int depth = 0;
+  bool in_string = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char byte = text[at];
+    if (byte == '"') in_string = !in_string;
+    if (in_string) {
+      if (byte == '\\') ++at;
+    } else if (byte == '[' || byte == '{') {
+      if (++depth > max_json_depth) return true;
+    } else if (byte == ']' || byte == '}') {
+      --depth;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+Result<Json> parse_json(std::string_view text) {
+  if (nests_too_deep(text)) return error("the JSON nests deeper than the limit of {} levels", max_json_depth);
+  try {
+    return Json::parse(text);
+  } catch (const Json::parse_error& failure) {
+    // The library's own message quotes the input, which may hold a secret.
+    if (failure.byte > text.size()) return error("the JSON is cut short after {} bytes", text.size());
+    return error("the JSON is malformed at byte {}", failure.byte);
+  } catch (const Json::exception&) {
+    return error("the JSON holds a number that is out of range");
+  }
+}
+
+std::string json_text(const Json& value) {
+  constexpr bool ascii_only = true;
+  return value.dump(2, ' ', ascii_only, Json::error_handler_t::replace) + '\n';
+}
+
+const Json& member(const Json& object, std::string_view key) {
+  static const Json null;
+  const auto found = object.find(key);
+  return found == object.end() ? null : *found;
+}
+
+const Json& array_at(const Json& object, std::string_view key) {
+  static const Json empty = Json::array();
+  const Json& value = member(object, key);
+  return value.is_array() ? value : empty;
+}
+
+std::string text_at(const Json& object, std::string_view key) {
+  const Json& value = member(object, key);
+  return value.is_string() ? value.get<std::string>() : std::string();
+}
+
+std::optional<double> number_at(const Json& object, std::string_view key) {
+  const Json& value = member(object, key);
+  return value.is_number() ? std::optional(value.get<double>()) : std::nullopt;
+}
+
+double rounded(double value, int decimals) {
+  const double scale = std::pow(10.0, decimals);
+  return std::round(value * scale) / scale + 0.0;  // Adding zero turns -0 into 0.
+}
+
+}  // namespace onpar

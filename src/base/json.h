@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <nlohmann/json.hpp>
+
+#include "base/json_fwd.h"
+#include "base/result.h"
+
+namespace onpar {
+
+inline constexpr int max_json_depth = 64;
+
+/// Refuses nesting past max_json_depth. For documents, never for traces.
+Result<Json> parse_json(std::string_view text);
+
+/// Indented ASCII that ends in a line break. Bytes that are not UTF-8 become U+FFFD.
+std::string json_text(const Json& value);
+
+/// Lookups for documents that came from a file: a missing key or a wrong type gives null, empty or nothing.
+const Json& member(const Json& object, std::string_view key);
+const Json& array_at(const Json& object, std::string_view key);
+std::string text_at(const Json& object, std::string_view key);
+std::optional<double> number_at(const Json& object, std::string_view key);
+
+template <typename T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+/// Drops digits that no measurement supports, so that documents stay readable.
+double rounded(double value, int decimals);
+
+}  // namespace onpar

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+namespace onpar {
+
+/// Keeps keys in the order written. Headers use this declaration; only source files include the heavy base/json.h.
+using Json = nlohmann::ordered_json;
+
+}  // namespace onpar

@@ -1,0 +1,177 @@
+#include "base/text.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <numeric>
+
+#include <fmt/core.h>
+
+#include "base/units.h"
+
+namespace onpar {
+namespace {
+
+constexpr bool continues_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80U; }
+
+struct Character {
+  char32_t code = 0;
+  size_t length = 0;
+};
+
+std::optional<Character> first_character(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text.front());
+  if (lead < 0x80) return Character{lead, 1};
+  const size_t length = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
+  if (lead < 0xC0 || lead > 0xF4 || text.size() < length) return std::nullopt;
+  char32_t code = lead & (0x7FU >> length);
+  for (const char byte : text.substr(1, length - 1)) {
+    if (!continues_character(byte)) return std::nullopt;
+    code = code << 6U | (static_cast<unsigned char>(byte) & 0x3FU);
+  }
+  constexpr std::array<char32_t, 5> smallest_of_length{0, 0, 0x80, 0x800, 0x10000};
+  if (code < smallest_of_length[length] || code > 0x10FFFF || (code >= 0xD800 && code < 0xE000)) return std::nullopt;
+  return Character{code, length};
+}
+
+constexpr bool controls_terminal(char32_t code) {
+  const bool direction_or_break = (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+  return code < 0x20 || (code >= 0x7F && code < 0xA0) || direction_or_break;
+}
+
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t column = 1; column < row.size(); ++column) {
+      const size_t substituted = diagonal + (letter == to[column - 1] ? 0 : 1);
+      diagonal = row[column];
+      row[column] = std::min({substituted, row[column] + 1, row[column - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+template <typename Number, typename... Options>
+std::optional<Number> parse_whole(std::string_view text, Options... options) {
+  text = trim(text);
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  Number value{};
+  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), value, options...);
+  if (failure != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
+}  // namespace
+
+std::string_view trim(std::string_view text) {
+  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& byte : lower) {
+    if (byte >= 'A' && byte <= 'Z') byte = static_cast<char>(byte - 'A' + 'a');
+  }
+  return lower;
+}
+
+std::optional<std::string_view> after(std::string_view text, std::string_view marker) {
+  const size_t at = text.find(marker);
+  if (at == std::string_view::npos) return std::nullopt;
+  return text.substr(at + marker.size());
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> fields;
+  for (size_t at = text.find(separator); at != std::string_view::npos; at = text.find(separator)) {
+    fields.push_back(text.substr(0, at));
+    text.remove_prefix(at + 1);
+  }
+  fields.push_back(text);
+  return fields;
+}
+
+std::vector<std::string_view> words(std::string_view text) {
+  std::vector<std::string_view> found;
+  for (text = trim(text); !text.empty(); text = trim(text.substr(found.back().size()))) {
+    found.emplace_back(text.begin(), std::ranges::find_if(text, is_space));
+  }
+  return found;
+}
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator) {
+  std::string joined;
+  for (const std::string& part : parts) {
+    if (&part != parts.data()) joined += separator;
+    joined += part;
+  }
+  return joined;
+}
+
+std::string listed(const std::vector<std::string>& items, size_t most) {
+  if (items.size() < 2) return join(items, "");
+  const bool too_many = items.size() > most;
+  const std::vector<std::string> leading(items.data(), items.data() + (too_many ? most : items.size() - 1));
+  return join(leading, ", ") + " and " + (too_many ? fmt::format("{} more", items.size() - most) : items.back());
+}
+
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
+}
+
+std::optional<int64_t> parse_integer(std::string_view text, int base) { return parse_whole<int64_t>(text, base); }
+
+std::optional<double> parse_number(std::string_view text) {
+  const std::optional<double> value = parse_whole<double>(text);
+  return value && std::isfinite(*value) ? value : std::nullopt;
+}
+
+std::string printable(std::string_view text) {
+  std::string safe;
+  while (!text.empty()) {
+    const std::optional<Character> character = first_character(text);
+    const size_t length = character ? character->length : 1;
+    if (character && !controls_terminal(character->code)) {
+      safe += text.substr(0, length);
+    } else {
+      safe += is_space(text.front()) ? ' ' : '?';
+    }
+    text.remove_prefix(length);
+  }
+  return safe;
+}
+
+std::string shortened(std::string_view text, size_t limit) {
+  if (text.size() <= limit) return std::string(text);
+  size_t cut = limit < 3 ? 0 : limit - 3;
+  while (cut > 0 && continues_character(text[cut])) --cut;
+  return std::string(text.substr(0, cut)) + "...";
+}
+
+std::string shell_word(std::string_view text) {
+  constexpr std::string_view plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=./:,@%";
+  if (!text.empty() && text.find_first_not_of(plain) == std::string_view::npos) return std::string(text);
+  std::string quoted = "'";
+  for (const char byte : text) quoted += byte == '\'' ? std::string("'\\''") : std::string(1, byte);
+  return quoted + "'";
+}
+
+std::optional<std::string_view> closest(std::string_view text, const std::vector<std::string_view>& candidates) {
+  std::optional<std::string_view> best;
+  size_t best_distance = text.size() / 3 + 2;
+  for (const std::string_view candidate : candidates) {
+    const size_t distance = edit_distance(lower_case(text), lower_case(candidate));
+    if (distance < best_distance) {
+      best = candidate;
+      best_distance = distance;
+    }
+  }
+  return best;
+}
+
+}  // namespace onpar

@@ -1,0 +1,5 @@
+onpar_folder(USES base system result report LINKS CLI11::CLI11)
+
+add_executable(onpar main.cpp)
+target_link_libraries(onpar PRIVATE onpar_cli)
+set_target_properties(onpar PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

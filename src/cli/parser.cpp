@@ -1,0 +1,88 @@
+#include "cli/parser.h"
+
+#include <CLI/CLI.hpp>
+
+#include "base/text.h"
+#include "cli/output.h"
+#include "result/document.h"
+
+namespace onpar::cli {
+namespace {
+
+constexpr std::string_view overview_footer = R"(Examples:
+  onpar diagnose slow.json.gz --reference good.json.gz
+  onpar explain step.launch-bound
+  onpar diagnose --help
+
+Exit codes: 0 pass, 1 fail, 2 the call or its input was wrong, 3 it could not be decided.)";
+
+void declare(CLI::App& parser, const Flag& flag) {
+  const std::string name(flag.name);
+  const std::string help(flag.help);
+  if (flag.takes == Takes::nothing) {
+    parser.add_flag(name, help)->disable_flag_override();
+    return;
+  }
+  CLI::Option* option = parser.add_option(name, CLI::callback_t(), help);
+  option->type_name(std::string(flag.value_name))->required(flag.required);
+  if (flag.takes == Takes::one_each_time) option->take_all();
+  if (flag.takes == Takes::many) option->expected(1, -1)->allow_extra_args()->take_all();
+}
+
+Arguments arguments_of(const Command& command, const CLI::App& parser) {
+  Arguments arguments;
+  for (const Flag& flag : command.flags) {
+    const CLI::Option* option = parser.get_option(std::string(flag.name));
+    if (option->count() > 0) arguments.set(flag.name, option->results());
+  }
+  return arguments;
+}
+
+auto unknown_word(std::string_view kind, std::string_view word, const std::vector<std::string_view>& known) {
+  const std::optional<std::string_view> likely = closest(word.substr(0, word.find('=')), known);
+  return error("unknown {} '{}'. {}", kind, word, likely ? fmt::format("Did you mean {}?", *likely) : "See --help.");
+}
+
+template <typename Named>
+std::vector<std::string_view> names_of(const Named& items) {
+  std::vector<std::string_view> names;
+  names.reserve(items.size());
+  for (const auto& item : items) names.push_back(item.name);
+  return names;
+}
+
+}  // namespace
+
+Result<ExitCode> dispatch(std::span<const Command> commands, int word_count, const char* const* words) {
+  CLI::App app("onpar finds the time that a GPU cluster loses, and says how to win it back.", "onpar");
+  app.set_version_flag("--version", fmt::format("onpar {}", program_version()));
+  app.footer(std::string(overview_footer))->allow_extras()->require_subcommand(0, 1);
+  for (const Command& command : commands) {
+    CLI::App* parser = app.add_subcommand(std::string(command.name), std::string(command.summary));
+    parser->group(command.summary.empty() ? "" : "Commands")->footer(fmt::format("Examples:\n{}", command.examples));
+    for (const Flag& flag : command.flags) declare(*parser, flag);
+  }
+
+  try {
+    app.parse(word_count, words);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return ExitCode::pass;
+  } catch (const CLI::ParseError& failure) {
+    return error("{}. See --help.", failure.what());
+  }
+
+  if (!app.remaining().empty()) return unknown_word("command", app.remaining().front(), names_of(commands));
+  for (const Command& command : commands) {
+    const CLI::App& parser = *app.get_subcommand(std::string(command.name));
+    if (!parser.parsed()) continue;
+    for (const std::string& extra : parser.remaining()) {
+      if (extra != "--") return unknown_word("argument", extra, names_of(command.flags));
+    }
+    return command.run(arguments_of(command, parser));
+  }
+  std::fputs(app.help().c_str(), stderr);
+  return ExitCode::bad_call;
+}
+
+}  // namespace onpar::cli

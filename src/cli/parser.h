@@ -1,0 +1,12 @@
+#pragma once
+
+#include <span>
+
+#include "cli/command.h"
+
+namespace onpar::cli {
+
+/// Runs the command that the words name, or prints the help or version that they ask for.
+Result<ExitCode> dispatch(std::span<const Command> commands, int word_count, const char* const* words);
+
+}  // namespace onpar::cli

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/content.h"
+#include "base/result.h"
+
+namespace onpar {
+
+/// Opens a file or pipe for reading. Errors give the cause alone; the caller adds the name.
+Result<Content> open_content(const std::string& path);
+
+bool is_folder(const std::string& path);
+bool is_regular_file(const std::string& path);
+bool is_same_file(const std::string& first, const std::string& second);
+
+/// The last part of a path.
+std::string_view base_name(std::string_view path);
+
+/// Everything below a folder that is not itself a folder, in natural order ("rank2" before "rank10").
+/// Links to folders are listed, not followed.
+Result<std::vector<std::string>> files_under(const std::string& folder);
+
+/// Writes under a temporary name, then renames, so that a failure leaves an earlier file whole.
+Result<void> write_file(const std::string& path, std::string_view bytes);
+
+/// Writes the rest of a source to a new file.
+Result<void> copy_to_file(ByteSource& source, const std::string& path);
+
+/// A private folder under $TMPDIR that is removed with this object.
+class TemporaryFolder {
+ public:
+  static Result<TemporaryFolder> create();
+  TemporaryFolder(TemporaryFolder&& other) noexcept : path_(std::exchange(other.path_, {})) {}
+  TemporaryFolder& operator=(TemporaryFolder&&) = delete;
+  ~TemporaryFolder();
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] std::string file(std::string_view name) const { return path_ + "/" + std::string(name); }
+
+ private:
+  explicit TemporaryFolder(std::string path) : path_(std::move(path)) {}
+  std::string path_;
+};
+
+}  // namespace onpar

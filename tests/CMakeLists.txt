@@ -1,0 +1,28 @@
+find_package(GTest REQUIRED)
+find_library(RAPIDCHECK_LIBRARY rapidcheck REQUIRED)
+
+# The code under test is optimised; the tests themselves only need to compile quickly.
+add_compile_options(-O0)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_support PUBLIC onpar_system onpar_result GTest::gmock GTest::gtest_main ${RAPIDCHECK_LIBRARY})
+set_source_files_properties(support/locations.cpp PROPERTIES COMPILE_DEFINITIONS
+  "ONPAR_PROJECT=\"${PROJECT_SOURCE_DIR}\";ONPAR_PROGRAM=\"${PROJECT_BINARY_DIR}/onpar\"")
+
+# One test program for each folder of src/.
+foreach(folder IN LISTS folders)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(sources)
+    add_executable(${folder}_test ${sources})
+    target_link_libraries(${folder}_test PRIVATE onpar_${folder} test_support)
+    add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
+    set_tests_properties(${folder} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
+  endif()
+endforeach()
+if(TARGET cli_test)
+  add_dependencies(cli_test onpar)
+endif()
+
+add_subdirectory(fuzz)

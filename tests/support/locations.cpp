@@ -1,0 +1,19 @@
+#include "support/locations.h"
+
+#include "system/environment.h"
+#include "system/files.h"
+
+namespace onpar::test {
+
+std::string program_path() { return ONPAR_PROGRAM; }
+
+std::string project_file(std::string_view relative_path) { return fmt::format("{}/{}", ONPAR_PROJECT, relative_path); }
+
+std::string corpus_file(std::string_view relative_path) {
+  const std::string corpus = environment_variable("ONPAR_CORPUS").value_or(project_file("../shared/corpus"));
+  return fmt::format("{}/{}", corpus, relative_path);
+}
+
+bool has_corpus() { return is_folder(corpus_file("")); }
+
+}  // namespace onpar::test
