@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json_fwd.h"
+
+namespace onpar::joblog {
+
+/// One line of a log that reports a step, or the mean of the steps since the line before it.
+/// The steps of one log all have a time, or all have a rate, or both. Every figure is above zero.
+struct Step {
+  int64_t number = 0;          ///< The last step that the line covers. A restart can bring a number back.
+  std::optional<double> ms;    ///< For one step.
+  std::optional<double> rate;  ///< In JobLog::rate_unit; higher is faster.
+  int64_t covers = 1;
+  int64_t line = 0;
+  int attempt = 0;           ///< How many restarts came before it.
+  std::string_view unfit{};  ///< Why the figure is not that of ordinary steps, such as "checkpoint". A literal.
+};
+
+/// An allow-listed argument, variable or version.
+struct Setting {
+  std::string name;
+  std::string value;
+  int64_t line = 0;
+};
+
+struct NotANumber {
+  std::string_view figure;  ///< "loss" or "gradient norm".
+  int64_t step = 0;
+  int64_t line = 0;
+};
+
+/// The time that went to one kind of pause.
+struct Pauses {
+  double ms = 0;
+  int64_t count = 0;
+  int64_t first_line = 0;
+};
+
+/// From the start of the first step to the end of the last. A part is missing when the log cannot tell.
+struct WallTime {
+  double total_ms = 0;
+  std::optional<Pauses> checkpoints;
+  std::optional<Pauses> evaluation;
+  std::optional<Pauses> restarts;  ///< The time down, and the steps done twice.
+};
+
+struct JobLog {
+  std::string source;
+  std::string_view format;  ///< Such as "megatron". A literal.
+  std::vector<Step> steps;  ///< In the order of the log. Empty if the job never reported a step that can be timed.
+  std::string rate_unit;    ///< Such as "tokens/s/GPU". Rates compare only when their units are equal.
+  std::optional<int64_t> global_batch;
+  std::optional<int64_t> gpus;
+  std::string chip;  ///< As the log names it, or empty.
+  std::vector<Setting> settings;
+  std::optional<NotANumber> first_nan;
+  std::optional<WallTime> wall;
+  std::string caveat;      ///< A sentence on how far the step times can be trusted, or why there are none. Often empty.
+  int64_t skipped = 0;     ///< Step lines that could not be read.
+  bool truncated = false;  ///< Whether the file ends inside a step line.
+};
+
+/// Makes one log of those that several ranks or streams wrote about one run. Repeats of the run stay apart.
+std::vector<JobLog> merge_copies(std::vector<JobLog> logs);
+
+/// The log's part of the result document.
+Json figures(const JobLog& log);
+
+}  // namespace onpar::joblog

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/steps.h"
+#include "joblog/job_log.h"
+#include "result/finding.h"
+
+namespace onpar::joblog {
+
+/// What logs alone can say, all as warnings. The reference may be null.
+std::vector<Finding> judge(const JobLog& run, const JobLog* reference, std::optional<StepWindow> window = std::nullopt);
+
+std::span<const Explanation> explanations();
+
+}  // namespace onpar::joblog

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/lines.h"
+#include "base/result.h"
+#include "joblog/job_log.h"
+#include "joblog/step_pattern.h"
+
+namespace onpar::joblog {
+
+/// Reads a training log of any known framework, or a table of step times. Lines of other kinds cost very little.
+class Reader {
+ public:
+  /// Where the pattern matches any line, it replaces the known formats.
+  explicit Reader(std::string source, std::optional<StepPattern> pattern = std::nullopt);
+  Reader(Reader&&) noexcept;
+  Reader& operator=(Reader&&) noexcept;
+  ~Reader();
+
+  void take(const Line& line);
+
+  /// Nothing if the file is no training log. Errors give the cause alone; the caller adds the name.
+  Result<std::optional<JobLog>> finish();
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace onpar::joblog

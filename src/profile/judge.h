@@ -1,0 +1,21 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "base/json_fwd.h"
+#include "profile/profile.h"
+#include "result/finding.h"
+
+namespace onpar::profile {
+
+/// A warning for each signal with a notable share, and with a reference only where the share is notably larger.
+/// A profile that cannot show the signals gives the unknown finding "profile.unreadable".
+std::vector<Finding> judge(std::span<const Profile> run, std::span<const Profile> reference = {});
+
+/// The `profile` object of one side of the result document, or null for no profiles.
+Json figures(std::span<const Profile> profiles);
+
+std::span<const Explanation> explanations();
+
+}  // namespace onpar::profile

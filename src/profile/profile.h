@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace onpar::profile {
+
+/// The part of a profile that one signal explains. Weights are in percent of all samples, idle ones included.
+struct Share {
+  std::string_view id;  ///< The finding's id. A literal.
+  double weight = 0;
+  std::string symbol;  ///< The heaviest symbol that matched.
+  double symbol_weight = 0;
+  int64_t line = 0;    ///< Where that symbol first appears.
+  std::string caller;  ///< For lock contention with call stacks, who most often asked for the lock.
+};
+
+/// A CPU profile, reduced to the signals that matter to a training host.
+struct Profile {
+  std::string source;
+  std::string_view format;  ///< "perf-report", "perf-top", "perf-script" or "folded-stacks".
+  std::string event;        ///< Such as "cycles", or empty if the file does not say.
+  std::optional<int64_t> samples;
+  double idle_weight = 0;
+  std::vector<Share> shares;  ///< Only those above zero.
+  std::string blind;          ///< Why the signals cannot be seen in this profile, or empty if they can.
+  int64_t skipped = 0;
+  bool truncated = false;
+};
+
+}  // namespace onpar::profile
