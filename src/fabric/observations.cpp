@@ -1,0 +1,77 @@
+#include "fabric/observations.h"
+
+#include <algorithm>
+#include <array>
+#include <iterator>
+
+#include "base/text.h"
+
+namespace onpar::fabric {
+namespace {
+
+constexpr std::array<std::string_view, 12> collective_names{"unknown",  "all_reduce", "all_gather", "reduce_scatter",
+                                                            "alltoall", "alltoallv",  "broadcast",  "reduce",
+                                                            "sendrecv", "gather",     "scatter",    "hypercube"};
+
+std::string letters_of(std::string_view name) {
+  std::string letters = lower_case(name);
+  std::erase_if(letters, [](char byte) { return byte == '_' || byte == '-' || byte == ' '; });
+  return letters;
+}
+
+}  // namespace
+
+std::string_view name_of(Collective collective) { return collective_names[static_cast<size_t>(collective)]; }
+
+Collective collective_named(std::string_view name) {
+  name = name.substr(name.rfind('/') + 1);
+  const std::string letters = letters_of(name.substr(0, name.find("_perf")));
+  const auto* const found = std::ranges::find(collective_names, letters, letters_of);
+  return static_cast<Collective>(found == collective_names.end() ? 0 : found - collective_names.begin());
+}
+
+double bus_factor(Collective collective, int ranks) {
+  const double others = ranks > 0 ? (ranks - 1.0) / ranks : 0;
+  switch (collective) {
+    case Collective::all_reduce:
+      return 2 * others;
+    case Collective::broadcast:
+    case Collective::reduce:
+    case Collective::sendrecv:
+    case Collective::hypercube:
+      return 1;
+    default:
+      return others;
+  }
+}
+
+const Sighting* HostLog::saw(Sign sign) const {
+  const auto found = signs.find(sign);
+  return found == signs.end() ? nullptr : &found->second;
+}
+
+int64_t HostLog::count(Sign sign) const { return saw(sign) == nullptr ? 0 : saw(sign)->count; }
+
+bool DebugLog::saw(Sign sign) const {
+  return std::ranges::any_of(hosts, [&](const auto& host) { return host.second.saw(sign) != nullptr; });
+}
+
+bool DebugLog::spans_nodes() const {
+  // With NCCL_HOSTID, the ranks of one machine pose as nodes.
+  if (saw(Sign::loopback)) return false;
+  if (nodes > 0) return nodes > 1;
+  // NCCL prints the count of nodes only from 2.20.
+  constexpr int most_gpus_in_a_node = 8;
+  const auto is_network = [](const auto& transport) { return transport.first.starts_with("NET/"); };
+  if (std::ranges::any_of(transports, is_network)) return true;
+  const size_t named_hosts = hosts.size() - hosts.count("");
+  return transports.empty() && (ranks > most_gpus_in_a_node || (named_hosts > 1 && ranks != 1));
+}
+
+void Observations::add(Observations more) {
+  std::ranges::move(more.runs, std::back_inserter(runs));
+  std::ranges::move(more.tables, std::back_inserter(tables));
+  std::ranges::move(more.logs, std::back_inserter(logs));
+}
+
+}  // namespace onpar::fabric

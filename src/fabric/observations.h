@@ -1,0 +1,197 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// What was measured or logged. Readers fill these from files, and a benchmark can fill them directly.
+namespace onpar::fabric {
+
+enum class Collective {
+  unknown,
+  all_reduce,
+  all_gather,
+  reduce_scatter,
+  alltoall,
+  alltoallv,
+  broadcast,
+  reduce,
+  sendrecv,
+  gather,
+  scatter,
+  hypercube,
+};
+
+std::string_view name_of(Collective collective);
+
+/// From "all_reduce", "AllReduce" or "/opt/bin/all_reduce_perf_mpi".
+Collective collective_named(std::string_view name);
+
+/// Bus bandwidth over size / time.
+double bus_factor(Collective collective, int ranks);
+
+/// NCCL's variables by name. Ranks may disagree, so each has a set of values.
+using Settings = std::map<std::string, std::set<std::string>>;
+
+struct Timing {
+  double time_us = 0;
+  double busbw_gbs = 0;
+  std::optional<int64_t> wrong;      ///< Nothing if the values were not counted.
+  std::optional<double> cv_percent;  ///< The spread between iterations.
+};
+
+struct Row {
+  int64_t bytes = 0;
+  std::string operands;  ///< Such as "float sum". Rows that differ in it are not compared.
+  Timing timing;         ///< Out of place, unless only the other half was run.
+  std::optional<Timing> in_place;
+};
+
+enum class Ending { finished, failed, cut };
+
+/// One collective over a range of sizes. A count that is not known is 0.
+struct CollectiveRun {
+  std::string source;
+  int64_t line = 0;
+  Collective collective = Collective::unknown;
+  bool is_inferred = false;  ///< The collective follows from the figures, since nothing names it.
+  int ranks = 0;             ///< Of one group.
+  int nodes = 0;             ///< That one group spans.
+  int groups = 1;            ///< That ran at once.
+  std::vector<std::string> hosts;
+  std::string gpu;
+  std::string nccl_version;
+  Settings settings;
+  std::vector<Row> rows;
+  int64_t failed_checks = 0;
+  Ending ending = Ending::finished;
+  std::string failure;
+  int lone_processes = 0;      ///< Processes that each believed themselves rank 0 of the whole job.
+  bool shares_gpu = false;     ///< Several ranks ran on one GPU.
+  bool has_host_time = false;  ///< The times are those of the launch, not of the collective.
+};
+
+/// One test of two nodes, known by a single figure.
+struct PairResult {
+  enum class State { measured, failed, untested };
+
+  std::string first;
+  std::string second;
+  State state = State::measured;
+  double busbw_gbs = 0;
+};
+
+struct PairTable {
+  std::string source;
+  Collective collective = Collective::unknown;
+  std::vector<PairResult> pairs;
+};
+
+/// Kinds of line in a debug log that bear on a finding.
+enum class Sign {
+  socket_network,
+  socket_channel,
+  loopback,
+  rdma_interface,
+  no_ib_device,
+  ib_unusable,
+  no_net_plugin,
+  staged_channel,
+  rings_without_gdr,
+  rings_with_gdr,
+  nic_without_gdr,
+  nic_with_gdr,
+  dma_buf,
+  shm_channel,
+  nvlink,
+  nvlink_p2p_disabled,
+  nvls_available,
+  nvls_unavailable,
+  nvls_bind_failed,
+  mnnvl_on,
+  mnnvl_off,
+  mnnvl_broken,
+  topo_file_missing,
+  no_path,
+  mixed_nic_counts,
+  mixed_versions,
+  few_cpus,
+  enough_cpus,
+  no_near_cpus,
+  link_error,
+  flushed_request,
+};
+
+struct Sighting {
+  int64_t count = 0;
+  int64_t line = 0;  ///< Of the first.
+  std::string text;  ///< Rebuilt from known words and fields: other output can tear into a line.
+};
+
+/// How many of one GPU's RDMA connections use its memory directly, and how many go through the host's.
+struct GpuChannels {
+  int64_t direct = 0;
+  int64_t staged = 0;
+};
+
+struct HostLog {
+  int64_t lines = 0;
+  std::map<Sign, Sighting> signs;
+  std::map<int, GpuChannels> gpus;
+  std::set<std::string> versions;
+  std::map<std::string, std::string> nics;  ///< Name to link layer.
+  std::map<std::string, double> nic_gbits;  ///< By NCCL's own index.
+
+  [[nodiscard]] const Sighting* saw(Sign sign) const;
+  [[nodiscard]] int64_t count(Sign sign) const;
+};
+
+/// What NCCL picked for one size of one collective.
+struct Choice {
+  std::string algorithm;
+  std::string protocol;
+  int channels = 0;
+};
+
+struct DebugLog {
+  std::string source;
+  std::map<std::string, HostLog, std::less<>> hosts;  ///< Lines that name no host are under "".
+  int ranks = 0;                                      ///< Of the largest communicator, as are the next three.
+  int nodes = 0;
+  int local_ranks = 0;
+  int channels = 0;
+  std::string cuda_driver;
+  std::string tuner;
+  std::set<std::string> networks;
+  std::map<std::string, int64_t, std::less<>> transports;  ///< Connections by kind, such as "NET/IB/GDRDMA".
+  Settings settings;
+  std::map<std::pair<Collective, int64_t>, Choice> choices;
+
+  [[nodiscard]] bool saw(Sign sign) const;
+  [[nodiscard]] bool spans_nodes() const;
+};
+
+/// One side of a diagnosis.
+struct Observations {
+  std::vector<CollectiveRun> runs;
+  std::vector<PairTable> tables;
+  std::vector<DebugLog> logs;
+
+  void add(Observations more);
+  [[nodiscard]] bool empty() const { return runs.empty() && tables.empty() && logs.empty(); }
+  [[nodiscard]] bool has_measurements() const { return !runs.empty() || !tables.empty(); }
+};
+
+/// What one file held.
+struct Reading {
+  std::string kind;  ///< "nccl-tests", "nccl-tests-json", "nccl-log" or "node-pairs".
+  int64_t skipped = 0;
+  bool truncated = false;
+  Observations observations;
+};
+
+}  // namespace onpar::fabric
