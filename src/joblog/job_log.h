@@ -18,15 +18,23 @@ struct Step {
   std::optional<double> rate;  ///< In JobLog::rate_unit; higher is faster.
   int64_t covers = 1;
   int64_t line = 0;
-  int attempt = 0;           ///< How many restarts came before it.
-  std::string_view unfit{};  ///< Why the figure is not that of ordinary steps, such as "checkpoint". A literal.
+  std::optional<double> stamp_ms;  ///< When the line was written, on the log's own clock.
+  int attempt = 0;                 ///< How many restarts came before it.
+  std::string_view unfit;          ///< Why the figure is not that of ordinary steps, such as "checkpoint". A literal.
+
+  /// Grows with the time that a step takes, whichever figure the log gives.
+  [[nodiscard]] double slowness() const { return ms ? *ms : 1 / rate.value_or(1); }
 };
 
 /// An allow-listed argument, variable or version.
 struct Setting {
+  /// A listing of the configuration shows defaults too. Flags and variables show only what was set.
+  enum class Origin { listing, flag, variable };
+
   std::string name;
   std::string value;
-  int64_t line = 0;
+  Origin origin = Origin::listing;
+  int64_t line = 0;  ///< 0 if it came from the log of another rank.
 };
 
 struct NotANumber {
@@ -54,6 +62,7 @@ struct JobLog {
   std::string source;
   std::string_view format;  ///< Such as "megatron". A literal.
   std::vector<Step> steps;  ///< In the order of the log. Empty if the job never reported a step that can be timed.
+  bool numbered = true;     ///< False if the log does not number its steps, so that they are counted from 1.
   std::string rate_unit;    ///< Such as "tokens/s/GPU". Rates compare only when their units are equal.
   std::optional<int64_t> global_batch;
   std::optional<int64_t> gpus;

@@ -16,7 +16,7 @@ class StepPattern {
     std::string_view step, ms, seconds, rate, loss;
   };
 
-  /// RE2 syntax, with a group named ms, s or rate, and optionally step and loss.
+  /// RE2 syntax, with groups named ms, s, rate, step or loss. With step alone, times come from the time stamps.
   static Result<StepPattern> compile(std::string_view expression);
 
   [[nodiscard]] std::optional<Match> match(std::string_view line) const;

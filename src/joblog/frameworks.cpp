@@ -1,0 +1,344 @@
+#include "joblog/frameworks.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+
+namespace onpar::joblog {
+namespace {
+
+constexpr size_t none = std::string_view::npos;
+using enum PauseKind;
+
+constexpr std::array<Form, kind_count> forms{{
+    {.format = "pattern", .rate_unit = "rate"},
+    // The timer runs on after the first iteration, so the second line averages it in.
+    {.format = "megatron", .rate_unit = "TFLOP/s/GPU", .averages = true, .start_up_lines = 2},
+    // NeMo's recipes report the mean of the last five steps.
+    {.format = "nemo-dllogger", .start_up_lines = 5},
+    {.format = "nemo", .start_up_lines = 5},
+    {.format = "torchtitan", .rate_unit = "tokens/s/GPU", .averages = true, .start_up_lines = 1},
+    // The host runs ahead of the device, so a delay shows a line or two late, and the next line reads falsely fast.
+    {.format = "maxtext", .rate_unit = "tokens/s/GPU", .start_up_lines = 3, .lines_per_pause = 3},
+    {.format = "mlperf"},
+    {.format = "mlperf", .rate_unit = "samples/s", .averages = true},
+    {.format = "nemo-bar",
+     .redrawn = true,
+     .start_up_lines = 5,
+     .caveat = "The progress bar gives step times to three digits."},
+    {.format = "megatron", .rate_unit = "TFLOP/s/GPU", .start_up_lines = 2},
+    {.format = "deepspeed", .rate_unit = "samples/s", .start_up_lines = 1},
+    {.format = "mlperf", .averages = true},
+    // tqdm forgets 30% a step.
+    {.format = "hf-trainer",
+     .averages = true,
+     .redrawn = true,
+     .start_up_lines = 30,
+     .lines_per_pause = 20,
+     .caveat = "The step times are the progress bar's, which smooths them over about three steps."},
+    {.format = "hf-trainer",
+     .rate_unit = "samples/s",
+     .averages = true,
+     .caveat = "The log gives only the whole run's speed, which includes start-up, checkpoints and evaluation."},
+    {.format = "table"},
+}};
+
+std::optional<double> ms_of_seconds(std::string_view value) {
+  if (value.ends_with('s')) value.remove_suffix(1);
+  const std::optional<double> seconds = figure_of(value);
+  return seconds ? std::optional(1000 * *seconds) : std::nullopt;
+}
+
+std::string_view value_after(std::string_view text, std::string_view phrase) {
+  return first_value(after(text, phrase).value_or(""));
+}
+
+std::string_view up_to(std::string_view text, std::string_view end) { return text.substr(0, text.find(end)); }
+
+void megatron_step(const Hit& hit, Notes& notes) {
+  const size_t word = hit.before.rfind("iteration ");
+  const std::string_view in_ms = field(hit.after, "(ms)");
+  const std::string_view loss = field(hit.after, "lm loss");
+  const Sighting sighting{
+      .number = word == none ? std::nullopt : count_of(value_after(hit.before.substr(word), "iteration ")),
+      .ms = in_ms.empty() ? ms_of_seconds(field(hit.after, "(s)")) : figure_of(in_ms),
+      .rate = figure_of(field(hit.after, "(TFLOP/s/GPU)")),
+      .loss = parse_number(loss),
+      .batch = count_of(field(hit.after, "global batch size"))};
+  if (!sighting.number || !sighting.ms) return notes.unreadable(Kind::megatron);
+  notes.step(Kind::megatron, sighting);
+  notes.loss(count_of(field(hit.after, "number of nan iterations")) > 0 ? "nan" : loss, *sighting.number);
+  notes.gradient_norm(field(hit.after, "grad norm"), *sighting.number, figure_of(field(hit.after, "loss scale")) > 1.0);
+}
+
+void bridge_step(const Hit& hit, Notes& notes) {
+  const std::optional<std::string_view> utilization = after(hit.after, "GPU utilization: ");
+  const Sighting sighting{.ms = ms_of_seconds(first_value(hit.after)),
+                          .rate = figure_of(up_to(up_to(utilization.value_or(""), "TFLOP"), "MODEL_"))};
+  if (!sighting.ms || !utilization) return notes.unreadable(Kind::bridge);
+  notes.step(Kind::bridge, sighting);
+}
+
+/// "save-checkpoint ....: (least, most)" across ranks, or in old versions "save-checkpoint: 81611.2". In ms.
+template <PauseKind kind>
+void megatron_timer(const Hit& hit, Notes& notes) {
+  const std::string_view times = after(hit.after, ": ").value_or("");
+  const std::optional<double> ms = figure_of(times.starts_with('(') ? value_after(times, ", ") : first_value(times));
+  if (ms && !hit.before.ends_with('-')) notes.add_to_pause(kind, *ms);
+}
+
+void megatron_starts(const Hit& /*hit*/, Notes& notes) {
+  notes.framework = form_of(Kind::megatron).format;
+  notes.training_starts();
+}
+
+void nemo_step(const Hit& hit, Notes& notes) {
+  // DLLogger writes its line wherever the progress bar left the cursor.
+  const size_t dllogger = std::min(hit.line.find("DLL "), hit.line.find("DLLL {"));
+  const std::string_view text = hit.line.substr(dllogger == none ? 0 : dllogger);
+  const Kind kind = dllogger != none                 ? Kind::nemo_dllogger
+                    : contains(text, "global_step=") ? Kind::nemo_bar
+                                                     : Kind::nemo_2;
+  if (!contains(text, "global_step") || !contains(text, "train_step_timing")) return;
+
+  const std::string_view seconds = field(text, "train_step_timing in s");
+  const std::string_view loss = field(text, "reduced_train_loss");
+  const Sighting sighting{.number = count_of(field(text, "global_step")),
+                          .ms = ms_of_seconds(seconds.empty() ? field(text, "train_step_timing") : seconds),
+                          .loss = parse_number(loss),
+                          .batch = count_of(field(text, "global_batch_size"))};
+  if (!sighting.number || !sighting.ms) return notes.unreadable(kind);
+  notes.step(kind, sighting);
+  notes.loss(loss, *sighting.number);
+  notes.gradient_norm(field(text, "grad_norm"), *sighting.number, true);
+}
+
+void torchtitan_step(const Hit& hit, Notes& notes) {
+  if (contains(hit.before, "validate step:")) return notes.pause(evaluation);
+  const std::string_view loss = field(hit.before, "loss");
+  if (loss.empty()) return;
+  const Sighting sighting{.number = count_of(field(hit.before, "step")),
+                          .rate = figure_of(first_value(hit.after)),
+                          .loss = parse_number(loss)};
+  if (!sighting.number || !sighting.rate) return notes.unreadable(Kind::torchtitan);
+  notes.step(Kind::torchtitan, sighting);
+  notes.loss(loss, *sighting.number);
+  notes.gradient_norm(field(hit.before, "grad_norm"), *sighting.number, false);
+}
+
+void torchtitan_batch(const Hit& hit, Notes& notes) {
+  notes.framework = form_of(Kind::torchtitan).format;
+  notes.set("local_batch_size", first_value(hit.after));
+  notes.set("global_batch_size", value_after(hit.after, "global batch size "));
+  notes.set("gradient_accumulation_steps", value_after(hit.after, "gradient accumulation steps "));
+  notes.set("seq_len", value_after(hit.after, "sequence length "));
+}
+
+/// "parallelism: pp=1, dp_shard=8, tp=2, ep=4", or in older versions "['dp_shard', 'tp'], [8, 2]".
+void torchtitan_mesh(const Hit& hit, Notes& notes) {
+  double gpus = 1;
+  if (const std::optional<std::string_view> degrees = after(hit.after, "parallelism: ")) {
+    notes.set("device_mesh", trim(*degrees));
+    // Experts are spread over GPUs that the other dimensions already count.
+    for (const std::string_view name : {"pp", "dp_replicate", "dp_shard", "cp", "tp"}) {
+      gpus *= figure_of(field(*degrees, name)).value_or(0);
+    }
+  } else {
+    for (const std::string_view size : split(after(hit.after, "], [").value_or(""), ',')) {
+      gpus *= figure_of(first_value(size)).value_or(0);
+    }
+  }
+  if (gpus >= 1 && gpus < 1e9) notes.gpus_at_least(std::llround(gpus));
+}
+
+void torchtitan_checkpoint(const Hit& hit, Notes& notes) {
+  notes.pause(checkpoint, ms_of_seconds(value_after(hit.after, "in ")));
+}
+
+void maxtext_step(const Hit& hit, Notes& notes) {
+  const std::string_view loss = field(hit.after, "loss");
+  const Sighting sighting{.number = count_of(first_value(hit.after)),
+                          .ms = ms_of_seconds(field(hit.after, "seconds")),
+                          .rate = figure_of(field(hit.after, "Tokens/s/device")),
+                          .loss = parse_number(loss)};
+  if (!sighting.number || !sighting.ms) return notes.unreadable(Kind::maxtext);
+  notes.step(Kind::maxtext, sighting);
+  notes.loss(loss, *sighting.number);
+  notes.gradient_norm(field(hit.after, "grad_norm"), *sighting.number, false);
+}
+
+void deepspeed_step(const Hit& hit, Notes& notes) {
+  std::string_view step = field(hit.before, "global_step");
+  // Before 0.8 the line starts with "epoch/step, ".
+  if (step.empty()) step = first_value(hit.before.substr(hit.before.rfind('/') + 1));
+  const Sighting sighting{.number = count_of(step), .rate = figure_of(first_value(hit.after))};
+  if (!sighting.number || !sighting.rate) return notes.unreadable(Kind::deepspeed);
+  notes.step(Kind::deepspeed, sighting);
+}
+
+/// The Trainer prints its metrics beside its bar, which tells that bar from the others.
+void trainer_printed(Notes& notes) {
+  notes.framework = form_of(Kind::trainer_bar).format;
+  if (notes.trainer.last_drawn != nullptr) notes.trainer.last_drawn->beside_metrics = true;
+  notes.trainer.just_printed = true;
+}
+
+void trainer_metrics(const Hit& hit, Notes& notes) {
+  if (field(hit.after, "epoch").empty() || field(hit.after, "learning_rate").empty()) return;
+  trainer_printed(notes);
+  const Bar* bar = notes.trainer.last_drawn;
+  const int64_t step = bar == nullptr || bar->series.lines.empty() ? 0 : *bar->series.lines.back().number;
+  notes.loss(first_value(hit.after), step);
+  notes.gradient_norm(field(hit.after, "grad_norm"), step, true);
+}
+
+void trainer_total(const Hit& hit, Notes& notes) {
+  const std::optional<double> total_ms = ms_of_seconds(first_value(hit.after));
+  const std::optional<double> per_second = figure_of(field(hit.after, "train_steps_per_second"));
+  Sighting sighting{.number = 1, .rate = figure_of(field(hit.after, "train_samples_per_second"))};
+  if (total_ms && per_second) {
+    const double steps = std::clamp(std::round(*total_ms / 1000 * *per_second), 1.0, 1e12);
+    sighting.number = sighting.covers = std::llround(steps);
+    // With three decimals, a slow run's figure gives neither its steps nor their time to 1%.
+    if (*per_second >= 0.05 || *total_ms < 1e6) sighting.ms = *total_ms / steps;
+  }
+  if (!sighting.ms && !sighting.rate) return notes.unreadable(Kind::trainer_total);
+  trainer_printed(notes);
+  notes.step(Kind::trainer_total, sighting);
+}
+
+/// "03:17" or "1:46:37".
+std::optional<double> ms_of_clock(std::string_view clock) {
+  double seconds = 0;
+  for (const std::string_view part : split(clock.substr(0, 16), ':')) {
+    const std::optional<int64_t> value = count_of(part);
+    if (!value) return std::nullopt;
+    seconds = 60 * seconds + static_cast<double>(*value);
+  }
+  return 1000 * seconds;
+}
+
+template <PauseKind kind>
+void untimed_pause(const Hit& /*hit*/, Notes& notes) {
+  notes.pause(kind);
+}
+
+template <PauseKind kind>
+void pause_in_seconds(const Hit& hit, Notes& notes) {
+  notes.pause(kind, ms_of_seconds(first_value(hit.after)));
+}
+
+void training_starts(const Hit& /*hit*/, Notes& notes) { notes.training_starts(); }
+void gpu_count(const Hit& hit, Notes& notes) { notes.gpus_at_least(count_of(first_value(hit.after))); }
+
+void name_chip(std::string_view name, Notes& notes) {
+  const auto is_plain = [](char byte) { return is_word_byte(byte) || byte == ' ' || byte == '-'; };
+  const bool known_maker = name.starts_with("NVIDIA ") || name.starts_with("AMD ") || name.starts_with("Tesla ");
+  if (known_maker && name.size() <= 60 && std::ranges::all_of(name, is_plain)) notes.chip = name;
+}
+
+void chip_of_capacity(const Hit& hit, Notes& notes) { name_chip(up_to(up_to(hit.after, " with "), " ("), notes); }
+void chip_of_listing(const Hit& hit, Notes& notes) {
+  name_chip(trim(hit.before.substr(hit.before.rfind(':') + 1)), notes);
+}
+
+/// A version is kept only if it starts like one.
+void set_version(std::string_view name, const Hit& hit, Notes& notes) {
+  const std::string_view version = first_value(hit.after);
+  if (!version.empty() && is_digit(version.front())) notes.set(name, version);
+}
+
+constexpr auto rules = std::to_array<LineRule>({
+    {"elapsed time per iteration ", megatron_step},
+    {"Step Time : ", bridge_step},
+    {"save-checkpoint", megatron_timer<checkpoint>},
+    {" evaluate ...", megatron_timer<evaluation>},
+    {"saving checkpoint at iteration", untimed_pause<checkpoint>},
+    {"validation loss at iteration", untimed_pause<evaluation>},
+    {"[before the start of training step]", megatron_starts},
+    {"using world size: ", gpu_count},
+
+    {"train_step_timing", nemo_step},
+    {"Save duration: ", pause_in_seconds<checkpoint>},
+    {", saving model to ", untimed_pause<checkpoint>},
+    {"Validation: ", untimed_pause<evaluation>},
+    {"Validation DataLoader ", untimed_pause<evaluation>},
+    {"Restored all states from the checkpoint", training_starts},
+    {"processes registered. Starting with ", gpu_count},
+
+    {"  tps: ", torchtitan_step},
+    {"%) tps: ", torchtitan_step},
+    {"  wps: ", torchtitan_step},
+    {"initialized with local batch size ", torchtitan_batch},
+    {"device mesh with ", torchtitan_mesh},
+    {"Finished saving the checkpoint", torchtitan_checkpoint},
+    {"Finished staging the checkpoint", torchtitan_checkpoint},
+    {"Training starts at step ", training_starts},
+    {"CUDA capacity: ", chip_of_capacity},
+    {"GPU capacity: ", chip_of_capacity},
+
+    {"completed step: ", maxtext_step},
+    {"aved a checkpoint at step ", untimed_pause<checkpoint>},
+    {"Started an asynchronous checkpoint save", untimed_pause<checkpoint>},
+    {"Completed eval step ", untimed_pause<evaluation>},
+    {"restoring from this run's directory", training_starts},
+    {"Num_devices: ", gpu_count},
+
+    {"CurrSamplesPerSec=", deepspeed_step},
+    {", SamplesPerSec=", deepspeed_step},
+    {"Saving model checkpoint", untimed_pause<checkpoint>},
+    {"***** Evaluating ", untimed_pause<evaluation>},
+    {"dist_world_size=", gpu_count},
+
+    {"{'loss': ", trainer_metrics},
+    {"'train_runtime': ", trainer_total},
+    {"'eval_runtime': ", pause_in_seconds<evaluation>},
+    {"***** Running training *****", training_starts},
+    {"distributed & accumulation) = ",
+     [](const Hit& hit, Notes& notes) {
+       notes.set("global_batch_size", std::to_string(count_of(first_value(hit.after)).value_or(0)));
+     }},
+
+    {":::MLLOG ", read_mlperf},
+
+    {" (UUID: GPU-", chip_of_listing},
+    {"NCCL version ",
+     [](const Hit& hit, Notes& notes) { set_version("nccl_version", {.after = up_to(hit.after, "+")}, notes); }},
+    {"Driver Version: ", [](const Hit& hit, Notes& notes) { set_version("driver_version", hit, notes); }},
+    {"torch version: ", [](const Hit& hit, Notes& notes) { set_version("torch_version", hit, notes); }},
+    {"PyTorch Version ", [](const Hit& hit, Notes& notes) { set_version("torch_version", hit, notes); }},
+    {"NVIDIA Release ", [](const Hit& hit, Notes& notes) { set_version("container_release", hit, notes); }},
+    {"torchtitan version: ", [](const Hit& hit, Notes& notes) { set_version("torchtitan_version", hit, notes); }},
+    {"DeepSpeed info: version=", [](const Hit& hit, Notes& notes) { set_version("deepspeed_version", hit, notes); }},
+    {"Jax Version: ", [](const Hit& hit, Notes& notes) { set_version("jax_version", hit, notes); }},
+});
+
+}  // namespace
+
+const Form& form_of(Kind kind) { return forms[static_cast<size_t>(kind)]; }
+
+std::span<const LineRule> line_rules() { return rules; }
+
+// "####| 125/125 [03:17<00:00,  1.58s/it]"
+void read_bar(const Hit& hit, Notes& notes) {
+  const std::string_view counts = after(hit.after, "| ").value_or("");
+  const std::string_view times = up_to(after(counts, " [").value_or(""), "]");
+  const std::string_view speed = trim(up_to(after(times, ", ").value_or(""), ","));
+  const std::optional<int64_t> done = count_of(first_value(counts));
+  const std::optional<int64_t> total = count_of(value_after(counts, "/"));
+  const std::optional<double> elapsed_ms = ms_of_clock(up_to(times, "<"));
+  const bool is_time = speed.ends_with("s/it");
+  if (!done || !total || !elapsed_ms || (!is_time && !speed.ends_with("it/s")) || notes.overflowed()) return;
+  const std::optional<double> figure = figure_of(speed.substr(0, speed.size() - 4));
+  if (!figure) return;
+
+  Bar& bar = notes.trainer.bars[*total];
+  bar.elapsed_ms = std::max(bar.elapsed_ms, *elapsed_ms);
+  bar.beside_metrics |= std::exchange(notes.trainer.just_printed, false);
+  notes.trainer.last_drawn = &bar;
+  notes.step(bar.series, form_of(Kind::trainer_bar),
+             {.number = done, .ms = is_time ? 1000 * *figure : 1000 / *figure, .stamp = Stamp{*elapsed_ms, 1000}});
+}
+
+}  // namespace onpar::joblog

@@ -1,0 +1,93 @@
+#include <algorithm>
+#include <cmath>
+
+#include "joblog/frameworks.h"
+
+namespace onpar::joblog {
+namespace {
+
+/// One `:::MLLOG` line.
+struct Event {
+  std::string_view text;
+  std::string_view key;
+  Stamp stamp;
+  std::optional<int64_t> batch;
+
+  /// The metadata counts samples. Some benchmarks count steps there instead, which no batch divides for long.
+  [[nodiscard]] std::optional<int64_t> samples() const {
+    const std::string_view metadata = after(text, R"("metadata")").value_or("");
+    const std::optional<int64_t> count = count_of(field(metadata, "samples_count"));
+    return count ? count : count_of(field(metadata, "step"));
+  }
+};
+
+/// The summary of the steps since the last evaluation. Its own count is their start in some rounds, their end in
+/// others.
+void read_block(const Event& event, Sighting sighting, Notes& notes) {
+  if (!sighting.ms && event.batch) sighting.ms = 1000 * static_cast<double>(*event.batch) / *sighting.rate;
+  sighting.covers = 1;
+  if (notes.mlperf.block_start_ms && sighting.ms) {
+    const double steps = (event.stamp.ms - *notes.mlperf.block_start_ms) / *sighting.ms;
+    if (steps < 0.5) return;  // Another rank's copy, or a summary of the whole run.
+    sighting.covers = std::llround(std::min(steps, 1e9));
+  }
+  notes.mlperf.block_start_ms = event.stamp.ms;
+  sighting.number = notes.mlperf.steps_in_blocks += *sighting.covers;
+  notes.step(Kind::mlperf_block, sighting);
+}
+
+void read_statistics(const Event& event, Notes& notes) {
+  const std::string_view time = field(event.text, "train_step_time");
+  const std::optional<double> seconds = figure_of(time);
+  Sighting sighting{.rate = figure_of(field(event.text, "throughput")), .stamp = event.stamp};
+  if (seconds) sighting.ms = 1000 * *seconds;
+  if (sighting.rate) return read_block(event, sighting, notes);
+  if (time.empty()) return;
+  sighting.number = event.samples();
+  if (!sighting.ms || !sighting.number) return notes.unreadable(Kind::mlperf_step);
+  notes.step(Kind::mlperf_step, sighting);
+  notes.loss(field(event.text, "reduced_train_loss"), *sighting.number / event.batch.value_or(1));
+}
+
+/// Without statistics, the stamps of the events that count samples still give step times.
+void read_progress(const Event& event, Notes& notes) {
+  const std::optional<int64_t> samples = event.samples();
+  if (!samples || !event.batch) return;
+  const int64_t step = *samples / *event.batch;
+  const Series& progress = notes.series_of(Kind::mlperf_progress);
+  if (progress.lines.empty() || progress.lines.back().number != step) {
+    notes.step(Kind::mlperf_progress, {.number = step, .stamp = event.stamp});
+  }
+  if (event.key == "train_loss") notes.loss(field(event.text, "value"), step);
+}
+
+}  // namespace
+
+void read_mlperf(const Hit& hit, Notes& notes) {
+  const std::optional<double> time_ms = figure_of(field(hit.after, "time_ms"));
+  if (!time_ms || !contains(hit.after, "}}")) {
+    if (!contains(hit.after, "tracked_stats")) return;
+    return notes.unreadable(contains(hit.after, "throughput") ? Kind::mlperf_block : Kind::mlperf_step);
+  }
+  const Event event{hit.after, field(hit.after, "key"), {*time_ms, 1}, notes.settings.count("global_batch_size")};
+  const std::string_view key = event.key;
+  if (key == "tracked_stats") return read_statistics(event, notes);
+  if (key == "train_loss" || key == "eval_start") read_progress(event, notes);
+
+  if (key == "run_start") {
+    notes.framework = form_of(Kind::mlperf_step).format;
+    notes.training_starts();
+    notes.mlperf = {.block_start_ms = time_ms};
+  } else if (key == "block_start") {
+    notes.mlperf.block_start_ms = time_ms;
+  } else if (key == "eval_start") {
+    notes.mlperf.evaluation_start_ms = time_ms;
+  } else if (key == "eval_stop" && notes.mlperf.evaluation_start_ms < time_ms && notes.mlperf.evaluation_start_ms) {
+    notes.add_to_pause(PauseKind::evaluation, *time_ms - *notes.mlperf.evaluation_start_ms);
+    notes.mlperf.evaluation_start_ms.reset();
+  } else if (key == "gradient_accumulation_steps" || changes_the_work(key)) {
+    notes.set(key, field(event.text, "value"));
+  }
+}
+
+}  // namespace onpar::joblog

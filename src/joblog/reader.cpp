@@ -1,0 +1,208 @@
+#include "joblog/reader.h"
+
+#include <algorithm>
+
+#include "joblog/frameworks.h"
+#include "joblog/markers.h"
+#include "joblog/step_table.h"
+#include "joblog/timing.h"
+
+namespace onpar::joblog {
+namespace {
+
+/// Every phrase that makes a line worth reading: those of the rules, then those of the settings.
+struct Vocabulary {
+  std::span<const LineRule> rules = line_rules();
+  std::vector<SettingMarker> settings = setting_markers();
+  Markers markers{phrases()};
+
+  [[nodiscard]] std::vector<std::string> phrases() const {
+    std::vector<std::string> all;
+    all.reserve(rules.size() + settings.size());
+    for (const LineRule& rule : rules) all.emplace_back(rule.phrase);
+    for (const SettingMarker& setting : settings) all.push_back(setting.phrase);
+    return all;
+  }
+};
+
+const Vocabulary& vocabulary() {
+  static const Vocabulary built;
+  return built;
+}
+
+/// A last line with no line break may stop inside a number, so its last word counts only if something closes it.
+Line without_cut_word(Line line) {
+  const size_t closed = line.text.find_last_of(" \t|]})");
+  line.text = line.text.substr(0, closed == std::string_view::npos ? 0 : closed + 1);
+  return line;
+}
+
+Hit hit_at(std::string_view text, size_t at, size_t length) {
+  return {text, text.substr(0, at), text.substr(at + length)};
+}
+
+/// Megatron-Bridge prints a step's rate on a line of its own, from another rank. Only their order pairs them.
+void pair_bridge_rates(Notes& notes) {
+  std::vector<Sighting>& steps = notes.series_of(Kind::megatron).lines;
+  const std::vector<Sighting>& rates = notes.series_of(Kind::bridge).lines;
+  if (steps.size() != rates.size()) return;
+  for (size_t index = 0; index < steps.size(); ++index) {
+    if (!steps[index].rate) steps[index].rate = rates[index].rate;
+  }
+}
+
+void count_mlperf_steps(Notes& notes) {
+  std::vector<Sighting>& lines = notes.series_of(Kind::mlperf_step).lines;
+  const int64_t batch = notes.settings.count("global_batch_size").value_or(1);
+  if (!std::ranges::all_of(lines, [&](const Sighting& line) { return *line.number % batch == 0; })) return;
+  for (Sighting& line : lines) *line.number /= batch;
+}
+
+void choose_training_bar(Notes& notes) {
+  Bar* longest = nullptr;
+  for (auto& [total, bar] : notes.trainer.bars) {
+    if (bar.beside_metrics && (longest == nullptr || bar.elapsed_ms > longest->elapsed_ms)) longest = &bar;
+  }
+  if (longest != nullptr) notes.series_of(Kind::trainer_bar) = std::move(longest->series);
+}
+
+/// How much of what the rate counts is one step.
+std::optional<double> work_per_step(Kind kind, const JobLog& log, const Settings& settings) {
+  if (!log.global_batch) return std::nullopt;
+  const auto batch = static_cast<double>(*log.global_batch);
+  if (kind == Kind::deepspeed) return batch;
+  const std::optional<int64_t> length = settings.count("seq_len");
+  if (kind != Kind::torchtitan || !length || !log.gpus) return std::nullopt;
+  return batch * static_cast<double>(*length) / static_cast<double>(*log.gpus);
+}
+
+}  // namespace
+
+class Reader::State {
+ public:
+  State(std::string source, std::optional<StepPattern> pattern)
+      : source_(std::move(source)), pattern_(std::move(pattern)) {}
+
+  void take(const Line& whole) {
+    table_.take(whole);
+    const Line line = whole.ended ? whole : without_cut_word(whole);
+    notes_.turn_to(line);
+    if (pattern_) match_pattern(whole, line.text);
+    // The bar is drawn before whatever follows it on the line.
+    if (const size_t at = line.text.find(bar_mark); at != std::string_view::npos)
+      read_bar(hit_at(line.text, at, bar_mark.size()), notes_);
+    rules_applied_.clear();
+    vocabulary_.markers.find(line.text, [&](size_t phrase, size_t at) { apply(phrase, line, at); });
+  }
+
+  Result<std::optional<JobLog>> finish() {
+    if (notes_.overflowed()) return error("it has more than the limit of {}", counted(max_step_lines, "step line"));
+    pair_bridge_rates(notes_);
+    count_mlperf_steps(notes_);
+    choose_training_bar(notes_);
+
+    std::optional<JobLog> untimed;
+    for (size_t index = 0; index < kind_count; ++index) {
+      const auto kind = static_cast<Kind>(index);
+      const Series& series = notes_.series_of(kind);
+      if (kind == Kind::pattern && series.lines.empty() && series.skipped > 0) {
+        return error("the step pattern matches {}, but its groups catch no number there",
+                     counted(series.skipped, "line"));
+      }
+      if (series.lines.empty()) continue;
+      JobLog log = log_of(kind, series);
+      if (!log.steps.empty() || kind == Kind::pattern) return log;
+      if (!untimed) untimed = std::move(log);
+    }
+    if (untimed) return untimed;
+    if (notes_.framework.empty()) return read_table();
+    JobLog log = described(notes_.framework);
+    log.caveat = "The log reports no step time. Another rank's log may: Megatron prints it on the last rank.";
+    return log;
+  }
+
+ private:
+  void apply(size_t phrase, const Line& line, size_t at) {
+    if (phrase >= vocabulary_.rules.size()) {
+      return notes_.settings.read(vocabulary_.settings[phrase - vocabulary_.rules.size()], line, at);
+    }
+    if (std::ranges::find(rules_applied_, phrase) != rules_applied_.end()) return;
+    rules_applied_.push_back(phrase);
+    const LineRule& rule = vocabulary_.rules[phrase];
+    rule.read(hit_at(line.text, at, rule.phrase.size()), notes_);
+  }
+
+  void match_pattern(const Line& line, std::string_view trusted) {
+    const std::optional<StepPattern::Match> match = pattern_->match(line.text);
+    if (!match) return;
+    Sighting sighting{.number = count_of(match->step),
+                      .ms = figure_of(match->ms),
+                      .rate = figure_of(match->rate),
+                      .loss = parse_number(match->loss)};
+    if (const std::optional<double> seconds = figure_of(match->seconds)) sighting.ms = 1000 * *seconds;
+    const auto is_unread = [&](std::string_view caught, bool read) {
+      const bool may_be_cut = trusted.size() < line.text.size() && line.text.ends_with(caught);
+      return !caught.empty() && (!read || may_be_cut);
+    };
+    if (is_unread(match->step, sighting.number.has_value()) || is_unread(match->ms, sighting.ms.has_value()) ||
+        is_unread(match->seconds, sighting.ms.has_value()) || is_unread(match->rate, sighting.rate.has_value()) ||
+        (!sighting.number && !sighting.ms && !sighting.rate)) {
+      return notes_.unreadable(Kind::pattern);
+    }
+    notes_.step(Kind::pattern, sighting);
+    notes_.loss(match->loss, sighting.number.value_or(std::ssize(notes_.series_of(Kind::pattern).lines)));
+  }
+
+  [[nodiscard]] JobLog described(std::string_view format) const {
+    const Settings& settings = notes_.settings;
+    JobLog log{.source = source_,
+               .format = format,
+               .chip = notes_.chip,
+               .settings = settings.all(),
+               .first_nan = notes_.first_nan()};
+    log.global_batch = settings.count("global_batch_size");
+    if (!log.global_batch && format == form_of(Kind::deepspeed).format)
+      log.global_batch = settings.count("train_batch_size");
+    log.gpus = notes_.gpus > 0 ? notes_.gpus : settings.count("world_size");
+    return log;
+  }
+
+  [[nodiscard]] JobLog log_of(Kind kind, const Series& series) const {
+    const Form& form = form_of(kind);
+    JobLog log = described(form.format);
+    log.numbered = series.numbered;
+    log.skipped = series.skipped;
+    log.truncated = series.truncated;
+    add_steps(log, form, series.lines, notes_.pauses, work_per_step(kind, log, notes_.settings));
+    if (!log.steps.empty() && log.steps.front().rate) log.rate_unit = form.rate_unit;
+    return log;
+  }
+
+  Result<std::optional<JobLog>> read_table() {
+    const std::optional<StepTable::Steps> table = ONPAR_TRY(table_.finish());
+    if (!table) return std::nullopt;
+    if (table->series.lines.empty()) return error("no row of the table has both a step and a figure above zero");
+    JobLog log = log_of(Kind::table, table->series);
+    log.rate_unit = table->rate_unit;
+    log.first_nan = table->first_nan;
+    return log;
+  }
+
+  const Vocabulary& vocabulary_ = vocabulary();
+  std::string source_;
+  std::optional<StepPattern> pattern_;
+  Notes notes_;
+  StepTable table_;
+  std::vector<size_t> rules_applied_;  ///< To the current line.
+};
+
+Reader::Reader(std::string source, std::optional<StepPattern> pattern)
+    : state_(std::make_unique<State>(std::move(source), std::move(pattern))) {}
+Reader::Reader(Reader&&) noexcept = default;
+Reader& Reader::operator=(Reader&&) noexcept = default;
+Reader::~Reader() = default;
+
+void Reader::take(const Line& line) { state_->take(line); }
+Result<std::optional<JobLog>> Reader::finish() { return state_->finish(); }
+
+}  // namespace onpar::joblog

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/lines.h"
+#include "base/result.h"
+#include "joblog/job_log.h"
+#include "joblog/series.h"
+
+namespace onpar::joblog {
+
+/// Reads a table of step times, as a script, a spreadsheet, TensorBoard or Weights & Biases saves it.
+class StepTable {
+ public:
+  /// Where the figures are, by the heading.
+  struct Layout {
+    enum class Figure { time, time_or_clock, rate, clock };
+
+    char separator = ',';
+    size_t width = 0;
+    size_t column = 0;
+    Figure figure = Figure::time;
+    std::string heading;
+    std::string rival;  ///< The heading of another column with as good a claim.
+    std::optional<double> ms_per_unit;
+    std::optional<size_t> step, loss, rank;
+  };
+
+  struct Steps {
+    Series series;
+    std::string rate_unit;
+    std::optional<NotANumber> first_nan;
+  };
+
+  void take(const Line& line) {
+    if (!ruled_out_) keep(line);
+  }
+
+  /// Nothing if the file is no such table.
+  Result<std::optional<Steps>> finish();
+
+ private:
+  struct Row {
+    std::string figure, step, loss, rank;
+    int64_t line = 0;
+    bool too_wide = false;
+  };
+
+  void keep(const Line& line);
+  void find_heading();
+  void add_row(std::string_view text, int64_t line);
+  [[nodiscard]] Result<std::vector<std::optional<double>>> figures() const;
+  [[nodiscard]] bool last_row_is_cut(const std::vector<std::optional<double>>& values) const;
+
+  std::vector<std::pair<std::string, int64_t>> opening_;  ///< The first lines and their numbers.
+  std::optional<Layout> layout_;
+  std::vector<Row> rows_;
+  bool ruled_out_ = false;
+  bool ended_ = true;
+};
+
+}  // namespace onpar::joblog

@@ -1,0 +1,314 @@
+#include "joblog/timing.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "base/statistics.h"
+
+namespace onpar::joblog {
+namespace {
+
+/// Stamps time an interval only if it is this many of their ticks long.
+constexpr double ticks_needed = 100;
+
+/// How far the time that follows from the batch size may be from the stamps' before the stamps are believed instead.
+constexpr double batch_tolerance = 0.1;
+
+constexpr std::array<std::string_view, 2> pause_reasons{"checkpoint", "evaluation"};
+
+/// A step line, with the time since the one before it.
+struct Interval {
+  Step step;
+  std::optional<int64_t> batch;
+  std::optional<Stamp> stamp;
+  int64_t stride = 1;  ///< Steps gained since the line before. After a restart it can be negative.
+  bool opens_attempt = false;
+  std::optional<double> elapsed_ms;
+  std::array<std::optional<Pause>, 2> pauses;  ///< By kind.
+
+  [[nodiscard]] bool paused() const { return pauses[0] || pauses[1]; }
+
+  [[nodiscard]] double stated_pause_ms() const {
+    double total = 0;
+    for (const std::optional<Pause>& pause : pauses) total += pause ? pause->ms.value_or(0) : 0;
+    return total;
+  }
+};
+
+using Intervals = std::vector<Interval>;
+
+void add_caveat(JobLog& log, std::string_view sentence) {
+  if (!log.caveat.empty() && !sentence.empty()) log.caveat += ' ';
+  log.caveat += sentence;
+}
+
+/// A file that was appended to holds several runs, each from the beginning. The last that is not a stub counts.
+std::span<const Sighting> last_run(std::span<const Sighting> lines, JobLog& log) {
+  std::vector<std::span<const Sighting>> runs;
+  size_t begin = 0;
+  size_t longest = 0;
+  for (size_t end = 1; end <= lines.size(); ++end) {
+    if (end < lines.size() && lines[end].number > lines[begin].number) continue;
+    runs.push_back(lines.subspan(begin, end - begin));
+    longest = std::max(longest, end - begin);
+    begin = end;
+  }
+  if (runs.size() < 2) return lines;
+  const auto run =
+      *std::find_if(runs.rbegin(), runs.rend(), [&](const auto& each) { return 2 * each.size() >= longest; });
+  add_caveat(log,
+             fmt::format("The file holds {} runs; only the one from line {} is used.", runs.size(), run.front().line));
+  return run;
+}
+
+void attach(const Pause& pause, Interval& interval) {
+  std::optional<Pause>& known = interval.pauses[static_cast<size_t>(pause.kind)];
+  if (!known) {
+    known = pause;
+  } else {
+    known->ms = std::max(known->ms, pause.ms);
+  }
+}
+
+Intervals intervals_of(const Form& form, std::span<const Sighting> lines, std::span<const Pause> pauses) {
+  const auto turns_back = [](const Sighting& first, const Sighting& second) {
+    return first.stamp && second.stamp && second.stamp->ms < first.stamp->ms;
+  };
+  const bool clock_is_sound = std::ranges::adjacent_find(lines, turns_back) == lines.end();
+  Intervals intervals;
+  for (size_t index = 0; index < lines.size(); ++index) {
+    const Sighting& line = lines[index];
+    Interval interval{.step = {.number = *line.number,
+                               .ms = line.ms,
+                               .rate = line.rate,
+                               .line = line.line,
+                               .attempt = line.attempt - lines.front().attempt},
+                      .batch = line.batch,
+                      .stamp = clock_is_sound ? line.stamp : std::nullopt,
+                      .opens_attempt = index == 0 || lines[index - 1].attempt != line.attempt};
+    if (index > 0) {
+      const Interval& before = intervals.back();
+      interval.stride = interval.step.number - before.step.number;
+      if (interval.stamp && before.stamp) interval.elapsed_ms = interval.stamp->ms - before.stamp->ms;
+    }
+    // The first line of an attempt covers as many steps as the next does, or all that there have been.
+    const int64_t next_stride = index + 1 < lines.size() ? *lines[index + 1].number - *line.number : 1;
+    const int64_t since = interval.opens_attempt ? std::min(next_stride, *line.number) : interval.stride;
+    interval.step.covers = line.covers.value_or(form.averages ? std::max<int64_t>(since, 1) : 1);
+    if (line.stamp && !form.redrawn) interval.step.stamp_ms = line.stamp->ms;
+    intervals.push_back(interval);
+  }
+  for (const Pause& pause : pauses) {
+    const auto next = std::ranges::upper_bound(lines, pause.order, {}, &Sighting::order);
+    if (next != lines.begin() && next != lines.end()) attach(pause, intervals[next - lines.begin()]);
+  }
+  return intervals;
+}
+
+std::optional<double> ms_by_stamps(const Interval& interval) {
+  if (interval.opens_attempt || !interval.elapsed_ms) return std::nullopt;
+  // A rate has its pauses in it, and they are found later. With no rate there is nothing to find them by.
+  const double working_ms = *interval.elapsed_ms - (interval.step.rate ? 0 : interval.stated_pause_ms());
+  return working_ms > 0 ? std::optional(working_ms / static_cast<double>(interval.stride)) : std::nullopt;
+}
+
+bool stamps_are_precise(const Intervals& intervals) {
+  std::vector<double> ticks;
+  for (const Interval& interval : intervals) {
+    if (ms_by_stamps(interval)) ticks.push_back(*interval.elapsed_ms / interval.stamp->resolution_ms);
+  }
+  return 2 * ticks.size() + 1 >= intervals.size() && median(ticks) >= ticks_needed;
+}
+
+/// Gives times to lines that have only a rate, or only a number. Returns whether they came from the stamps.
+bool derive_times(Intervals& intervals, std::optional<double> work_per_step) {
+  const bool precise = stamps_are_precise(intervals);
+  std::vector<double> work_by_stamps;
+  for (const Interval& interval : intervals) {
+    const std::optional<double> ms = ms_by_stamps(interval);
+    if (precise && ms && interval.step.rate) work_by_stamps.push_back(*interval.step.rate * *ms / 1000);
+  }
+  const double stamped_work = median(work_by_stamps);
+  const bool by_stamps = precise && (!work_per_step || std::abs(stamped_work / *work_per_step - 1) > batch_tolerance);
+  if (by_stamps && stamped_work > 0) work_per_step = stamped_work;
+
+  for (Interval& interval : intervals) {
+    Step& step = interval.step;
+    step.ms = by_stamps ? ms_by_stamps(interval) : std::nullopt;
+    if (step.ms) {
+      step.covers = interval.stride;
+    } else if (work_per_step && step.rate) {
+      step.ms = 1000 * *work_per_step / *step.rate;
+    }
+  }
+  return by_stamps;
+}
+
+/// Leaves every line with the same figures: a time if most have one, and a rate only if all do.
+void even_out(Intervals& intervals) {
+  const auto timed = std::ranges::count_if(intervals, [](const Interval& each) { return each.step.ms.has_value(); });
+  const bool has_times = timed > 0 && 2 * timed >= std::ssize(intervals) - 1;
+  Intervals kept;
+  bool opens_attempt = false;
+  for (Interval& interval : intervals) {
+    opens_attempt |= interval.opens_attempt;
+    if (!has_times) interval.step.ms.reset();
+    if (has_times ? !interval.step.ms : !interval.step.rate) continue;
+    interval.opens_attempt = std::exchange(opens_attempt, false);
+    kept.push_back(interval);
+  }
+  intervals = std::move(kept);
+  if (std::ranges::all_of(intervals, [](const Interval& each) { return each.step.rate.has_value(); })) return;
+  for (Interval& interval : intervals) interval.step.rate.reset();
+}
+
+/// What ordinary steps take at some point of the run.
+struct Level {
+  double typical = 0;
+  double tolerance = 0;
+
+  [[nodiscard]] bool excludes(const Step& step) const { return std::abs(step.slowness() - typical) > tolerance; }
+};
+
+/// Judged by the lines from `first` on, so that a lasting change of speed is not taken for part of a pause.
+Level level_from(const Intervals& intervals, size_t first) {
+  constexpr size_t enough = 40;
+  std::vector<double> values;
+  const auto gather = [&](size_t begin, size_t end, bool paused_too) {
+    values.clear();
+    for (size_t index = begin; index < std::min(end, intervals.size()); ++index) {
+      const Interval& interval = intervals[index];
+      if (paused_too || (!interval.paused() && !interval.opens_attempt)) values.push_back(interval.step.slowness());
+    }
+    return values.size();
+  };
+  const size_t last_lines = intervals.size() - std::min(enough, (intervals.size() + 1) / 2);
+  if (gather(first, first + enough, false) < 3 && gather(last_lines, intervals.size(), false) == 0) {
+    gather(last_lines, intervals.size(), true);
+  }
+  const double typical = median(values);
+  return {typical, std::max(3 * robust_deviation(values), 0.02 * typical)};
+}
+
+void mark_start_up(Intervals& intervals, size_t first, const Form& form) {
+  const Level level = level_from(intervals, first + form.start_up_lines);
+  const Step& opening = intervals[first].step;
+  // The very first step compiles and connects, whatever its time looks like.
+  size_t count = form.start_up_lines > 0 && opening.covers == 1 && opening.number <= 1 ? 1 : 0;
+  const size_t most = std::min(form.start_up_lines, intervals.size() - first - 1);
+  for (size_t offset = 0; offset < most; ++offset) {
+    // Past the first lines, only an unbroken tail belongs to the start.
+    if ((offset < 3 || offset == count) && level.excludes(intervals[first + offset].step)) count = offset + 1;
+  }
+  for (size_t offset = 0; offset < count; ++offset)
+    intervals[first + offset].step.unfit = first == 0 ? "warm-up" : "restart";
+}
+
+/// Marks the lines that a pause made slower, and returns the time that it added to them.
+/// Some frameworks stop their timer for a pause and some do not, so the figures decide.
+double mark_pause(Intervals& intervals, size_t first, const Level& level, const Form& form) {
+  double excess = 0;
+  const std::string_view reason = pause_reasons[intervals[first].pauses[0] ? 0 : 1];
+  for (size_t index = first; index < std::min(first + form.lines_per_pause, intervals.size()); ++index) {
+    Step& step = intervals[index].step;
+    if (!step.unfit.empty() || !level.excludes(step)) continue;
+    step.unfit = reason;
+    excess += (step.slowness() - level.typical) * static_cast<double>(step.covers);
+  }
+  return excess;
+}
+
+void count(std::optional<Pauses>& total, double ms, int64_t line) {
+  if (!total || total->count == 0) total = Pauses{.first_line = line};
+  total->ms += std::max(ms, 0.0);
+  ++total->count;
+}
+
+/// Adds a line's pauses to the wall time. `lost_ms` is how much longer than its steps the interval took.
+void count_pauses(const Interval& interval, std::optional<double> lost_ms, WallTime& wall) {
+  const auto is_untimed = [](const std::optional<Pause>& pause) { return pause && !pause->ms; };
+  // Two pauses of unknown length cannot be told apart, nor one from a restart.
+  const bool rest_is_clear =
+      lost_ms && !interval.opens_attempt && std::ranges::count_if(interval.pauses, is_untimed) == 1;
+  for (const std::optional<Pause>& pause : interval.pauses) {
+    if (!pause || (!pause->ms && !rest_is_clear)) continue;
+    count(pause->kind == PauseKind::checkpoint ? wall.checkpoints : wall.evaluation,
+          pause->ms ? *pause->ms : *lost_ms - interval.stated_pause_ms(), pause->line);
+  }
+  if (interval.opens_attempt && lost_ms)
+    count(wall.restarts, *lost_ms - interval.stated_pause_ms(), interval.step.line);
+}
+
+/// Marks the lines that hold a start or a pause, and splits the wall time.
+std::optional<WallTime> account(Intervals& intervals, const Form& form) {
+  const bool stamped = std::ranges::all_of(intervals, [](const Interval& each) { return each.stamp.has_value(); });
+  bool total_is_known = intervals.front().step.ms.has_value();
+  WallTime wall;
+  if (stamped) wall.restarts.emplace();
+  for (size_t index = 0; index < intervals.size(); ++index) {
+    const Interval& interval = intervals[index];
+    if (interval.opens_attempt) mark_start_up(intervals, index, form);
+    const bool by_stamps = stamped && index > 0 && interval.elapsed_ms;
+    wall.total_ms +=
+        by_stamps ? *interval.elapsed_ms : interval.step.slowness() * static_cast<double>(interval.step.covers);
+    total_is_known &= stamped || index == 0 || (!interval.opens_attempt && interval.stride == interval.step.covers);
+    if (index == 0 || (!interval.paused() && !interval.opens_attempt)) continue;
+
+    const Level level =
+        level_from(intervals, index + (interval.opens_attempt ? form.start_up_lines : form.lines_per_pause));
+    const double in_steps_ms = interval.opens_attempt ? 0 : mark_pause(intervals, index, level, form);
+    std::optional<double> lost_ms;
+    // Where a pause shows late or spread out, only the lines that it slowed can tell its length.
+    if (by_stamps && (interval.opens_attempt || form.lines_per_pause == 1)) {
+      lost_ms = *interval.elapsed_ms - static_cast<double>(interval.stride) * level.typical;
+    }
+    if (!lost_ms && in_steps_ms > 0) lost_ms = in_steps_ms;
+    if (!by_stamps) wall.total_ms += std::max(interval.stated_pause_ms() - std::max(in_steps_ms, 0.0), 0.0);
+    count_pauses(interval, lost_ms, wall);
+  }
+  double parts_ms = 0;
+  for (const auto& part : {wall.checkpoints, wall.evaluation, wall.restarts}) parts_ms += part ? part->ms : 0;
+  // Pauses that outlast the run were not pauses of it.
+  return total_is_known && parts_ms < wall.total_ms ? std::optional(wall) : std::nullopt;
+}
+
+/// While the batch ramps up, a step is less work.
+void mark_other_batches(Intervals& intervals, JobLog& log) {
+  const auto last =
+      std::find_if(intervals.rbegin(), intervals.rend(), [](const Interval& each) { return each.batch > 0; });
+  if (last == intervals.rend()) return;
+  // With packed or dynamic batches every line differs, and none is more right than another.
+  const auto shrinks = [](const Interval& first, const Interval& second) {
+    return second.batch && second.batch < first.batch;
+  };
+  if (std::ranges::adjacent_find(intervals, shrinks) != intervals.end()) return;
+  log.global_batch = last->batch;
+  for (Interval& interval : intervals) {
+    if (interval.batch && interval.batch != log.global_batch) interval.step.unfit = "batch ramp-up";
+  }
+}
+
+}  // namespace
+
+void add_steps(JobLog& log, const Form& form, std::span<const Sighting> lines, std::span<const Pause> pauses,
+               std::optional<double> work_per_step) {
+  Intervals intervals = intervals_of(form, last_run(lines, log), pauses);
+  const bool states_times =
+      std::ranges::any_of(intervals, [](const Interval& each) { return each.step.ms.has_value(); });
+  if (!states_times && derive_times(intervals, work_per_step))
+    add_caveat(log, "The step times come from the time stamps.");
+  even_out(intervals);
+  if (intervals.empty())
+    return add_caveat(log, "The step lines give no time, and no time stamps that are precise enough.");
+
+  add_caveat(log, form.caveat);
+  log.wall = account(intervals, form);
+  mark_other_batches(intervals, log);
+  for (const Interval& interval : intervals) log.steps.push_back(interval.step);
+}
+
+}  // namespace onpar::joblog

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "joblog/job_log.h"
+#include "joblog/series.h"
+
+namespace onpar::joblog {
+
+/// Fills in a log's steps from its step lines: their times, what each covers, which are unfit, and the wall time.
+/// `work_per_step` is in the unit that the rate counts each second, if the settings tell it.
+void add_steps(JobLog& log, const Form& form, std::span<const Sighting> lines, std::span<const Pause> pauses,
+               std::optional<double> work_per_step);
+
+}  // namespace onpar::joblog
