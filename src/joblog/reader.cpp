@@ -37,6 +37,19 @@ Line without_cut_word(Line line) {
   return line;
 }
 
+/// Text that was copied from a web page has no-break spaces.
+std::string_view with_plain_spaces(std::string_view text, std::string& storage) {
+  constexpr std::string_view no_break = "\u00A0";
+  size_t at = text.find(no_break);
+  if (at == std::string_view::npos) return text;
+  storage.clear();
+  for (; at != std::string_view::npos; at = text.find(no_break)) {
+    storage.append(text.substr(0, at)).push_back(' ');
+    text.remove_prefix(at + no_break.size());
+  }
+  return storage += text;
+}
+
 Hit hit_at(std::string_view text, size_t at, size_t length) {
   return {text, text.substr(0, at), text.substr(at + length)};
 }
@@ -83,7 +96,8 @@ class Reader::State {
   State(std::string source, std::optional<StepPattern> pattern)
       : source_(std::move(source)), pattern_(std::move(pattern)) {}
 
-  void take(const Line& whole) {
+  void take(Line whole) {
+    whole.text = with_plain_spaces(whole.text, pasted_);
     table_.take(whole);
     const Line line = whole.ended ? whole : without_cut_word(whole);
     notes_.turn_to(line);
@@ -193,6 +207,7 @@ class Reader::State {
   std::optional<StepPattern> pattern_;
   Notes notes_;
   StepTable table_;
+  std::string pasted_;
   std::vector<size_t> rules_applied_;  ///< To the current line.
 };
 

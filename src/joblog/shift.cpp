@@ -63,6 +63,16 @@ double count_above(std::span<const double> values, double threshold) {
   return static_cast<double>(std::ranges::count_if(values, [&](double value) { return value > threshold; }));
 }
 
+size_t longest_spell_above(std::span<const double> values, double threshold) {
+  size_t longest = 0;
+  size_t spell = 0;
+  for (const double value : values) {
+    spell = value > threshold ? spell + 1 : 0;
+    longest = std::max(longest, spell);
+  }
+  return longest;
+}
+
 bool stands_out(std::span<const double> times, std::span<const double> smooth, const SlowStretch& stretch) {
   const std::span<const double> slow = inside(times, stretch);
   const std::vector<double> fast = outside(times, stretch);
@@ -74,8 +84,8 @@ bool stands_out(std::span<const double> times, std::span<const double> smooth, c
   const double standard_error = noise * std::sqrt(1 / slow_count + 1 / fast_count);
   if (shift < std::max(smallest_shift * stretch.fast, standard_errors_needed * standard_error)) return false;
   if (count_above(slow, middle) < 0.7 * slow_count || count_above(fast, middle) > 0.3 * fast_count) return false;
-  // Slow spells elsewhere make this one part of a pattern.
-  return count_above(outside(smooth, stretch), middle) < 0.5 * slow_count;
+  // A spell of like length elsewhere makes this one part of a pattern.
+  return 2 * longest_spell_above(outside(smooth, stretch), middle) < slow.size();
 }
 
 bool is_abrupt(std::span<const double> times, const SlowStretch& stretch) {
@@ -85,25 +95,42 @@ bool is_abrupt(std::span<const double> times, const SlowStretch& stretch) {
   return std::abs(after - before) > (stretch.slow - stretch.fast) / 2;
 }
 
+/// Starts from a rough stretch, and moves its edges to where the times pass half way between the two levels.
+std::optional<SlowStretch> refined(std::span<const double> times, std::span<const double> smooth, SlowStretch stretch) {
+  std::vector<double> bounded(smooth.size());
+  for (int pass = 0;; ++pass) {
+    const size_t length = stretch.end - stretch.begin;
+    if (length < fewest_each_side || length == times.size()) return std::nullopt;
+    stretch.slow = median(inside(times, stretch));
+    stretch.fast = median(outside(times, stretch));
+    if (stretch.slow <= stretch.fast) return std::nullopt;
+    if (pass == 2) break;
+    std::ranges::transform(smooth, bounded.begin(),
+                           [&](double time) { return std::clamp(time, stretch.fast, stretch.slow); });
+    stretch = heaviest_above(bounded, (stretch.slow + stretch.fast) / 2);
+  }
+  if (!stands_out(times, smooth, stretch)) return std::nullopt;
+  stretch.abrupt = is_abrupt(times, stretch);
+  return stretch;
+}
+
+std::vector<double> ranks_of(std::vector<double> values) {
+  std::vector<double> sorted = values;
+  std::ranges::sort(sorted);
+  for (double& value : values) value = static_cast<double>(std::ranges::lower_bound(sorted, value) - sorted.begin());
+  return values;
+}
+
 }  // namespace
 
 std::optional<SlowStretch> find_slow_stretch(std::span<const double> times) {
   if (times.size() < 2 * fewest_each_side) return std::nullopt;
   const std::vector<double> smooth = despiked(times);
-  // The mean finds the stretch roughly. Half way between the two levels then finds its edges.
-  double threshold = mean(smooth);
-  SlowStretch stretch;
-  for (int pass = 0; pass < 3; ++pass) {
-    stretch = heaviest_above(smooth, threshold);
-    const size_t length = stretch.end - stretch.begin;
-    if (length < fewest_each_side || length == times.size()) return std::nullopt;
-    stretch.slow = median(inside(times, stretch));
-    stretch.fast = median(outside(times, stretch));
-    threshold = (stretch.slow + stretch.fast) / 2;
+  // Ranks find a small shift among large pauses, and the times themselves find a short one.
+  for (const std::vector<double>& values : {ranks_of(smooth), smooth}) {
+    if (std::optional<SlowStretch> found = refined(times, smooth, heaviest_above(values, mean(values)))) return found;
   }
-  if (!stands_out(times, smooth, stretch)) return std::nullopt;
-  stretch.abrupt = is_abrupt(times, stretch);
-  return stretch;
+  return std::nullopt;
 }
 
 }  // namespace onpar::joblog

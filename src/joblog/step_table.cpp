@@ -203,7 +203,10 @@ void StepTable::find_heading() {
     for (const char separator : separators) {
       if (separator != no_separator && text.find(separator) == std::string::npos) continue;
       std::optional<Layout> layout = layout_of(text, separator);
-      if (!layout || !fits(*layout, rows)) continue;
+      const bool fitting = layout && fits(*layout, rows);
+      // Blanks also part the words of one heading, but any other separator settles where the columns are.
+      if (layout && !fitting && separator != ' ') break;
+      if (!fitting) continue;
       layout_ = std::move(layout);
       for (const auto& [row, line] : rows) add_row(row, line);
       break;

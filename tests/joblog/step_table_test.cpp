@@ -1,0 +1,82 @@
+#include <gmock/gmock.h>
+
+#include "joblog/logs.h"
+#include "support/results.h"
+
+namespace onpar::joblog {
+namespace {
+
+using namespace test;
+using namespace testing;
+
+TEST(StepTable, ReadsTheSameHoweverItWasSaved) {
+  for (const char* text : {
+           "step,step_time_ms\n1,1450.5\n2,1452.25\n",
+           "step,step_time_ms\r\n1,1450.5\r\n2,1452.25",
+           "Step times of run 7 (ms),,\n,,\nStep,Step time (s),\n1,1.4505,\n,,\n2,1.45225,\n",
+           "sep=;\nIteration;Duration [ms]\n1;1.450,5\n2;1.452,25\n",
+           "\"step\",\"time_ms\"\n\"1\",\"1,450.5\"\n\"2\",\"1,452.25\"\n",
+           "globalStep\tloss\tdata_time_ms\tstepTimeUs\n1\t2.5\t3\t1450500\n2\t2.4\t3\t1452250\n",
+           "| step | ms/step |\n|---|---|\n| 1 | 1450.5 |\n| 2 | 1452.25 |\n",
+           "# step  seconds\n  1   1.4505\n  2   1.45225\n",
+           "Step time (ms)\n1450,5\n1452,25\n",
+           "step,step time\n1,1450.5 ms\n2,1.45225s\n",
+           "step,ms\n2,1452.25\n1,1450.5\nmean,1451.4\n",
+           "step,rank,ms\n1,0,1450.5\n2,0,1452.25\n1,1,1450.6\n2,1,1452.2\n",
+           "Step,a - step_time_s,a - step_time_s__MIN\n1,1.4505,1.4505\n2,1.45225,1.45225\n",
+       }) {
+    SCOPED_TRACE(text);
+    const JobLog log = log_of(text);
+    EXPECT_THAT(numbers_of(log.steps), ElementsAre(1, 2));
+    EXPECT_THAT(times_of(log.steps), Pointwise(DoubleNear(1e-9), {1450.5, 1452.25}));
+  }
+}
+
+TEST(StepTable, ReadsRowsPastItsOpeningLines) {
+  std::string text = "step,step_ms\n";
+  for (int step = 1; step <= 100; ++step) text += fmt::format("{},{}\n", step, step == 70 ? "n/a" : "450");
+  const JobLog log = log_of(text);
+  EXPECT_EQ(log.steps.size(), 99);
+  EXPECT_EQ(log.skipped, 1);
+}
+
+TEST(StepTable, TakesDifferencesOfAClock) {
+  EXPECT_THAT(
+      times_of(log_of("Wall time,Step,Value\n1700000000.5,10,2.5\n1700000005.5,20,2.4\n1700000011.5,30,2.3\n").steps),
+      ElementsAre(500, 600));
+  const JobLog log = log_of("step,elapsed_s\n1,1.5\n2,3.0\n3,4.5\n");
+  EXPECT_THAT(times_of(log.steps), ElementsAre(1500, 1500));
+  EXPECT_THAT(log.caveat, HasSubstr("time stamps"));
+}
+
+TEST(StepTable, ReadsRatesAndNan) {
+  const JobLog log = log_of("step,loss,tokens/s\n1,2.5,9000\n2,NaN,9100\n");
+  EXPECT_EQ(log.rate_unit, "tokens per s");
+  EXPECT_EQ(log.steps[1].rate, 9100);
+  EXPECT_EQ(log.first_nan->step, 2);
+}
+
+TEST(StepTable, DistrustsALastRowThatLooksCut) {
+  const JobLog log = log_of("step,ms\n1,450.5\n2,452.5\n3,45");
+  EXPECT_THAT(times_of(log.steps), ElementsAre(450.5, 452.5));
+  EXPECT_TRUE(log.truncated);
+}
+
+TEST(StepTable, RefusesToGuess) {
+  EXPECT_THAT(error_of(read_text("step,step_time\n1,0.45\n")), HasSubstr("'step_time' gives no unit"));
+  EXPECT_THAT(error_of(read_text("step;ms\n1;1,450\n2;1,452\n")), HasSubstr("could be 1.45 or 1450"));
+  EXPECT_THAT(error_of(read_text("step,ms\n1,450,5\n2,452,5\n")), HasSubstr("line 2 has more cells"));
+  EXPECT_THAT(error_of(read_text("old_step_ms,new_step_ms\n450,460\n")), HasSubstr("keep one of them"));
+  EXPECT_THAT(error_of(read_text("step,ms\n1,0\n2,-4\n")), HasSubstr("above zero"));
+}
+
+TEST(StepTable, LeavesOtherTablesAlone) {
+  for (const char* text :
+       {"node_a,node_b,time_ms\nn1,n2,4.5\n", "iteration,time_us,busbw\n1,40.5,370\n", "step,loss\n1,2.5\n",
+        "step,seconds\n1,\n2,\n", "450\n452\n", "timestamp, power.draw [W], clocks.sm [MHz]\n1, 700, 1980\n"}) {
+    EXPECT_FALSE(value_of(read_text(text))) << text;
+  }
+}
+
+}  // namespace
+}  // namespace onpar::joblog
