@@ -26,7 +26,7 @@ struct Profile {
   std::optional<int64_t> samples;
   double idle_weight = 0;
   std::vector<Share> shares;  ///< Only those above zero.
-  std::string blind;          ///< Why the signals cannot be seen in this profile, or empty if they can.
+  std::string blind;          ///< Why signals could be missing from this profile, or empty if none could.
   int64_t skipped = 0;
   bool truncated = false;
 };
