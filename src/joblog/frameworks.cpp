@@ -184,6 +184,12 @@ void trainer_printed(Notes& notes) {
   notes.trainer.just_printed = true;
 }
 
+/// Standard error alone has the bar but no metrics. The bar comes right after this banner.
+void trainer_starts(const Hit& /*hit*/, Notes& notes) {
+  notes.training_starts();
+  notes.trainer.just_printed = true;
+}
+
 void trainer_metrics(const Hit& hit, Notes& notes) {
   if (field(hit.after, "epoch").empty() || field(hit.after, "learning_rate").empty()) return;
   trainer_printed(notes);
@@ -294,7 +300,7 @@ constexpr auto rules = std::to_array<LineRule>({
     {"{'loss': ", trainer_metrics},
     {"'train_runtime': ", trainer_total},
     {"'eval_runtime': ", pause_in_seconds<evaluation>},
-    {"***** Running training *****", training_starts},
+    {"***** Running training *****", trainer_starts},
     {"distributed & accumulation) = ",
      [](const Hit& hit, Notes& notes) {
        notes.set("global_batch_size", std::to_string(count_of(first_value(hit.after)).value_or(0)));

@@ -25,8 +25,16 @@ StepPairs pairs_of(const JobLog& first, const JobLog& second) {
   return pairs;
 }
 
+/// The Trainer writes its bar to standard error, and one line for the whole run to standard output.
+bool sums_up(const JobLog& total, const JobLog& log) {
+  if (total.steps.size() != 1 || log.steps.size() < 2 || total.steps[0].covers != total.steps[0].number) return false;
+  return total.format == "hf-trainer" &&
+         100 * std::abs(total.steps[0].number - log.steps.back().number) <= log.steps.back().number;
+}
+
 bool are_copies(const JobLog& first, const JobLog& second) {
   if (first.format != second.format) return false;
+  if (sums_up(first, second) || sums_up(second, first)) return true;
   const StepPairs pairs = pairs_of(first, second);
   if (pairs.empty() || 2 * pairs.size() < std::min(first.steps.size(), second.steps.size())) return false;
 

@@ -37,6 +37,18 @@ Line without_cut_word(Line line) {
   return line;
 }
 
+/// "host:12:34 [0] NCCL INFO ...", perhaps behind one bracketed prefix. Logs of a gigabyte hold little else.
+bool is_nccl_message(std::string_view text) {
+  constexpr std::string_view mark = "] NCCL INFO ";
+  constexpr size_t longest_prefix = 100;
+  const std::string_view start = text.substr(0, longest_prefix);
+  size_t end = start.find(']');
+  if (end != std::string_view::npos && text.front() == '[' && !text.substr(end).starts_with(mark))
+    end = start.find(']', end + 1);
+  // A bar or a step line that NCCL wrote into has upright strokes before the mark.
+  return end != std::string_view::npos && text.substr(end).starts_with(mark) && !contains(start.substr(0, end), "|");
+}
+
 /// Text that was copied from a web page has no-break spaces.
 std::string_view with_plain_spaces(std::string_view text, std::string& storage) {
   constexpr std::string_view no_break = "\u00A0";
@@ -96,17 +108,8 @@ class Reader::State {
   State(std::string source, std::optional<StepPattern> pattern)
       : source_(std::move(source)), pattern_(std::move(pattern)) {}
 
-  void take(Line whole) {
-    whole.text = with_plain_spaces(whole.text, pasted_);
-    table_.take(whole);
-    const Line line = whole.ended ? whole : without_cut_word(whole);
-    notes_.turn_to(line);
-    if (pattern_) match_pattern(whole, line.text);
-    // The bar is drawn before whatever follows it on the line.
-    if (const size_t at = line.text.find(bar_mark); at != std::string_view::npos)
-      read_bar(hit_at(line.text, at, bar_mark.size()), notes_);
-    rules_applied_.clear();
-    vocabulary_.markers.find(line.text, [&](size_t phrase, size_t at) { apply(phrase, line, at); });
+  void take(const Line& line) {
+    if (pattern_ || !is_nccl_message(line.text)) read({with_plain_spaces(line.text, pasted_), line.number, line.ended});
   }
 
   Result<std::optional<JobLog>> finish() {
@@ -136,6 +139,18 @@ class Reader::State {
   }
 
  private:
+  void read(const Line& whole) {
+    table_.take(whole);
+    const Line line = whole.ended ? whole : without_cut_word(whole);
+    notes_.turn_to(line);
+    if (pattern_) match_pattern(whole, line.text);
+    // The bar is drawn before whatever follows it on the line.
+    if (const size_t at = line.text.find(bar_mark); at != std::string_view::npos)
+      read_bar(hit_at(line.text, at, bar_mark.size()), notes_);
+    rules_applied_.clear();
+    vocabulary_.markers.find(line.text, [&](size_t phrase, size_t at) { apply(phrase, line, at); });
+  }
+
   void apply(size_t phrase, const Line& line, size_t at) {
     if (phrase >= vocabulary_.rules.size()) {
       return notes_.settings.read(vocabulary_.settings[phrase - vocabulary_.rules.size()], line, at);

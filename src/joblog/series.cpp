@@ -13,14 +13,19 @@ constexpr double rank_skew_ms = 5000;
 /// A slow rank can announce its start after the others have reported this many lines.
 constexpr size_t late_start_lines = 3;
 
+bool are_close(const std::optional<Stamp>& first, const std::optional<Stamp>& second) {
+  return first && second && std::abs(first->ms - second->ms) <= rank_skew_ms;
+}
+
 }  // namespace
 
 bool Series::is_copy(const Sighting& sighting, bool started_anew) const {
   const std::span<const Sighting> attempt = std::span(lines).subspan(attempt_begin_);
   const Sighting& earlier = *std::ranges::lower_bound(attempt, sighting.number, {}, &Sighting::number);
   if (!started_anew && sighting.rank && earlier.rank && sighting.rank != earlier.rank) return true;
+  if (are_close(sighting.stamp, lines.back().stamp)) return true;
   if (earlier.number != sighting.number) return false;
-  if (sighting.stamp && earlier.stamp) return std::abs(sighting.stamp->ms - earlier.stamp->ms) <= rank_skew_ms;
+  if (sighting.stamp && earlier.stamp) return are_close(sighting.stamp, earlier.stamp);
   const bool same_figures = sighting.ms == earlier.ms && sighting.rate == earlier.rate && sighting.loss == earlier.loss;
   if (same_figures && sighting.loss) return true;
   if (started_anew) return false;

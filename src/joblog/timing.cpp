@@ -171,7 +171,10 @@ struct Level {
   double typical = 0;
   double tolerance = 0;
 
-  [[nodiscard]] bool excludes(const Step& step) const { return std::abs(step.slowness() - typical) > tolerance; }
+  /// Slower, or so much faster that the timer must have missed a part of the step.
+  [[nodiscard]] bool excludes(const Step& step) const {
+    return step.slowness() > typical + tolerance || step.slowness() < typical / 2;
+  }
 };
 
 /// Judged by the lines from `first` on, so that a lasting change of speed is not taken for part of a pause.
@@ -243,6 +246,23 @@ void count_pauses(const Interval& interval, std::optional<double> lost_ms, WallT
     count(wall.restarts, *lost_ms - interval.stated_pause_ms(), interval.step.line);
 }
 
+/// Deals with a line that follows a pause or a restart.
+void account_for_break(Intervals& intervals, size_t index, const Form& form, bool by_stamps, WallTime& wall) {
+  const Interval& interval = intervals[index];
+  const Level level =
+      level_from(intervals, index + (interval.opens_attempt ? form.start_up_lines : form.lines_per_pause));
+  const double in_steps_ms = interval.opens_attempt ? 0 : std::max(mark_pause(intervals, index, level, form), 0.0);
+  std::optional<double> lost_ms;
+  // Where a pause shows late or spread out, only the lines that it slowed can tell its length.
+  if (by_stamps && (interval.opens_attempt || form.lines_per_pause == 1)) {
+    lost_ms = *interval.elapsed_ms - static_cast<double>(interval.stride) * level.typical;
+  } else if (in_steps_ms > 0) {
+    lost_ms = in_steps_ms;
+  }
+  if (!by_stamps) wall.total_ms += std::max(interval.stated_pause_ms() - in_steps_ms, 0.0);
+  count_pauses(interval, lost_ms, wall);
+}
+
 /// Marks the lines that hold a start or a pause, and splits the wall time.
 std::optional<WallTime> account(Intervals& intervals, const Form& form) {
   const bool stamped = std::ranges::all_of(intervals, [](const Interval& each) { return each.stamp.has_value(); });
@@ -255,23 +275,12 @@ std::optional<WallTime> account(Intervals& intervals, const Form& form) {
     const bool by_stamps = stamped && index > 0 && interval.elapsed_ms;
     wall.total_ms +=
         by_stamps ? *interval.elapsed_ms : interval.step.slowness() * static_cast<double>(interval.step.covers);
-    total_is_known &= stamped || index == 0 || (!interval.opens_attempt && interval.stride == interval.step.covers);
-    if (index == 0 || (!interval.paused() && !interval.opens_attempt)) continue;
-
-    const Level level =
-        level_from(intervals, index + (interval.opens_attempt ? form.start_up_lines : form.lines_per_pause));
-    const double in_steps_ms = interval.opens_attempt ? 0 : mark_pause(intervals, index, level, form);
-    std::optional<double> lost_ms;
-    // Where a pause shows late or spread out, only the lines that it slowed can tell its length.
-    if (by_stamps && (interval.opens_attempt || form.lines_per_pause == 1)) {
-      lost_ms = *interval.elapsed_ms - static_cast<double>(interval.stride) * level.typical;
-    }
-    if (!lost_ms && in_steps_ms > 0) lost_ms = in_steps_ms;
-    if (!by_stamps) wall.total_ms += std::max(interval.stated_pause_ms() - std::max(in_steps_ms, 0.0), 0.0);
-    count_pauses(interval, lost_ms, wall);
+    if (index == 0) continue;
+    total_is_known &= stamped || (!interval.opens_attempt && interval.stride == interval.step.covers);
+    if (interval.paused() || interval.opens_attempt) account_for_break(intervals, index, form, by_stamps, wall);
   }
   double parts_ms = 0;
-  for (const auto& part : {wall.checkpoints, wall.evaluation, wall.restarts}) parts_ms += part ? part->ms : 0;
+  for (const auto& part : {wall.checkpoints, wall.evaluation, wall.restarts}) parts_ms += part.value_or(Pauses()).ms;
   // Pauses that outlast the run were not pauses of it.
   return total_is_known && parts_ms < wall.total_ms ? std::optional(wall) : std::nullopt;
 }

@@ -297,6 +297,24 @@ TEST(Trainer, ReadsTheTrainingBarInEitherUnit) {
   EXPECT_DOUBLE_EQ(log.wall->evaluation->ms, 8000);
 }
 
+TEST(Trainer, ReadsABarThatNcclWroteBehind) {
+  const std::string nccl = "n1:7:7 [0] NCCL INFO Connected all rings\n";
+  const JobLog log =
+      log_of(nccl + bar(5, 9, 10, "2.00s/it") + nccl + "{'loss': 1.4, 'learning_rate': 0.1, 'epoch': 0.9}\n");
+  EXPECT_THAT(times_of(log.steps), ElementsAre(2000));
+}
+
+TEST(Trainer, IsOneRunInItsTwoStreams) {
+  // A second node draws its bar at other steps.
+  const JobLog errors = log_of("***** Running training *****\n" + bar(10, 30, 10, "1.00s/it") +
+                               bar(9, 30, 10, "1.00s/it") + bar(30, 30, 30, "1.00s/it"));
+  const JobLog output =
+      log_of("{'train_runtime': 33.0, 'train_samples_per_second': 7.273, 'train_steps_per_second': 0.909}\n");
+  const std::vector<JobLog> runs = merge_copies({output, errors});
+  ASSERT_EQ(runs.size(), 1);
+  EXPECT_THAT(numbers_of(runs[0].steps), ElementsAre(10, 30));
+}
+
 TEST(Trainer, FallsBackOnTheTotalsAndSaysSo) {
   const JobLog log = log_of(
       "{'train_runtime': 197.5, 'train_samples_per_second': 5.063, 'train_steps_per_second': 0.633, 'epoch': 1.0}\n");

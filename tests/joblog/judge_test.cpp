@@ -40,8 +40,8 @@ TEST(Settings, AreReadInEveryNotation) {
   for (const char* line : {"  micro_batch_size ................ 4", "      micro_batch_size: 4  # per GPU",
                            "torchrun a.py --micro-batch-size 4 --bf16", "a.py model.micro_batch_size=4",
                            R"({"micro_batch_size": 4.0, "x": 1})", "cfg/micro_batch_size : 4  cfg/x : 1",
-                           "micro_batch_size: 2\nmicro_batch_size: 4\n# micro_batch_size: 8\neval_micro_batch_size: "
-                           "8\n--val.micro_batch_size=8"}) {
+                           "micro_batch_size: 2\nmicro_batch_size: 4\n# micro_batch_size: 8",
+                           "micro_batch_size=4 eval_micro_batch_size=8 --val.micro_batch_size=8"}) {
     EXPECT_EQ(setting_of(run_with(line, 100), "micro_batch_size"), "4") << line;
   }
   EXPECT_EQ(setting_of(run_with("a.py --sequence-parallel --lr 3", 100), "sequence_parallel"), "true");
