@@ -144,7 +144,7 @@ struct HostLog {
   std::map<int, GpuChannels> gpus;
   std::set<std::string> versions;
   std::map<std::string, std::string> nics;  ///< Name to link layer.
-  std::map<std::string, double> nic_gbits;  ///< By NCCL's own index.
+  std::map<int, double> nic_gbits;          ///< By NCCL's own index.
 
   [[nodiscard]] const Sighting* saw(Sign sign) const;
   [[nodiscard]] int64_t count(Sign sign) const;

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "fabric/observations.h"
+
+namespace onpar::fabric {
+
+/// A line that NCCL wrote: `host:pid:tid [device] NCCL INFO message`.
+struct LogLine {
+  std::string_view before;  ///< Up to the message's own marker, so with any text that the line tore into.
+  std::string_view message;
+  int64_t number = 0;
+};
+
+/// The parts of LogLine::before. The host may still start with the end of the text that was torn.
+struct Origin {
+  std::string_view host;
+  int device = -1;
+  size_t start = 0;
+};
+
+Origin origin_of(std::string_view before);
+
+/// Gathers what a debug log says, in memory that does not grow with its length.
+class LogReader {
+ public:
+  explicit LogReader(std::string source) { log_.source = std::move(source); }
+
+  void take(const LogLine& line);
+
+  /// Nothing if no line was NCCL's.
+  std::optional<DebugLog> finish();
+
+ private:
+  HostLog& host_named(std::string_view name);
+  void take_channel(const LogLine& line);
+
+  DebugLog log_;
+  bool saw_prefix_ = false;
+  std::unordered_map<std::string_view, HostLog*> hosts_;  ///< A quicker way into log_.hosts.
+  std::string transport_;
+};
+
+}  // namespace onpar::fabric

@@ -1,0 +1,318 @@
+#include "fabric/log_rules.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+#include "fabric/settings.h"
+
+namespace onpar::fabric {
+namespace {
+
+using hardware::Interconnect;
+
+/// What holds beyond one host of one log.
+struct Context {
+  const Setup& setup;
+  bool has_rdma = false;  ///< Here or in the reference, which is taken to be the same kind of hardware.
+  bool has_nvlink = false;
+  bool has_nvls = false;
+  bool has_mnnvl = false;
+};
+
+struct Scene {
+  const HostLog& host;
+  const DebugLog& log;
+  const Context& context;
+  bool spans_nodes = false;
+};
+
+/// A rule's case against one host.
+struct Hit {
+  std::string summary;
+  std::vector<Sign> signs;  ///< The lines to quote, of those that the host has.
+  bool is_fault = false;    ///< Broken, whether or not it costs time here.
+};
+
+bool has_interconnect(const Setup& setup, Interconnect interconnect) {
+  return setup.platform != nullptr && setup.platform->interconnect == interconnect;
+}
+
+std::optional<Hit> socket_fallback(const Scene& scene) {
+  const HostLog& host = scene.host;
+  const bool uses_sockets = host.count(Sign::socket_channel) > 0 || host.count(Sign::socket_network) > 0;
+  const bool needs_no_network = host.count(Sign::mnnvl_on) > 0 && host.count(Sign::socket_channel) == 0;
+  if (!scene.spans_nodes || !uses_sockets || needs_no_network) return std::nullopt;
+  const Settings& settings = scene.log.settings;
+  const bool is_asked = has_setting(settings, "NCCL_IB_DISABLE", "1") || has_setting(settings, "NCCL_NET", "Socket");
+  const bool has_rdma = scene.context.has_rdma || host.count(Sign::rdma_interface) + host.count(Sign::ib_unusable) > 0;
+  return Hit{is_asked ? "Data between nodes goes over TCP sockets, because NCCL_IB_DISABLE or NCCL_NET says so."
+                      : "Data between nodes goes over TCP sockets: NCCL found no RDMA network that it could use.",
+             {Sign::socket_network, Sign::socket_channel, Sign::ib_unusable, Sign::no_ib_device, Sign::no_net_plugin},
+             has_rdma && !is_asked};
+}
+
+std::optional<Hit> no_gpudirect(const Scene& scene) {
+  const HostLog& host = scene.host;
+  const bool is_consumer_gpu = contains(scene.context.setup.gpu, "GeForce");
+  const bool uses_sockets = host.count(Sign::socket_network) + host.count(Sign::socket_channel) > 0;
+  if (!scene.spans_nodes || is_consumer_gpu || (uses_sockets && host.gpus.empty())) return std::nullopt;
+  if (scene.log.networks.contains("Socket") && host.gpus.empty()) return std::nullopt;
+  // Sends alone may be staged by design, and a torn line can lose its ending: so a majority decides.
+  const auto is_staged = [](const auto& gpu) { return gpu.second.staged > gpu.second.direct; };
+  const auto staged = std::ranges::count_if(host.gpus, is_staged);
+  const bool is_lone_line = host.count(Sign::staged_channel) == 1 && host.gpus.size() > 1;
+  bool is_off = staged > 0 && !is_lone_line;
+  if (host.gpus.empty()) {
+    const bool cannot =
+        host.count(Sign::nic_without_gdr) > 0 && host.count(Sign::nic_with_gdr) + host.count(Sign::dma_buf) == 0;
+    is_off = (cannot || host.count(Sign::rings_without_gdr) > 0) && host.count(Sign::rings_with_gdr) == 0;
+  }
+  if (!is_off) return std::nullopt;
+  const std::string which =
+      staged > 0 && staged < std::ssize(host.gpus) ? fmt::format(" for {} of {} GPUs", staged, host.gpus.size()) : "";
+  return Hit{fmt::format("GPUDirect RDMA is not in use{}: data between nodes is copied through host memory.", which),
+             {Sign::staged_channel, Sign::rings_without_gdr, Sign::nic_without_gdr}};
+}
+
+std::optional<Hit> no_p2p(const Scene& scene) {
+  if (scene.host.count(Sign::nvlink_p2p_disabled) > 0) {
+    return Hit{"GPUs that NVLink joins cannot reach each other's memory.",
+               {Sign::nvlink_p2p_disabled, Sign::shm_channel},
+               true};
+  }
+  if (scene.host.count(Sign::shm_channel) == 0) return std::nullopt;
+  const Settings& settings = scene.log.settings;
+  const bool is_asked =
+      has_setting(settings, "NCCL_P2P_DISABLE", "1") || has_setting(settings, "NCCL_P2P_LEVEL", "LOC");
+  // Shared memory is the normal path between PCIe cards, and between the halves of a node with bridged pairs.
+  const bool has_no_p2p = !scene.log.transports.contains("P2P");
+  const Setup& setup = scene.context.setup;
+  const bool is_switched = has_interconnect(setup, Interconnect::nvswitch) ||
+                           has_interconnect(setup, Interconnect::rack) || scene.context.has_nvls;
+  if (!is_switched && !(has_no_p2p && scene.context.has_nvlink) && !(is_asked && setup.gpu.empty()))
+    return std::nullopt;
+  return Hit{is_asked ? "GPUs of one node talk through host memory, because NCCL_P2P_DISABLE or NCCL_P2P_LEVEL says so."
+                      : "GPUs of one node talk through host memory, although they have NVLink.",
+             {Sign::shm_channel}};
+}
+
+std::optional<Hit> no_nvls(const Scene& scene) {
+  if (scene.host.count(Sign::nvls_bind_failed) > 0) {
+    return Hit{
+        "NVLS could not be set up, which points to Fabric Manager or an NVSwitch.", {Sign::nvls_bind_failed}, true};
+  }
+  const Setup& setup = scene.context.setup;
+  // The same GPUs on a board of four have no NVSwitch.
+  const bool is_switched =
+      std::max(setup.gpus_in_node, scene.log.local_ranks) > 4 || has_interconnect(setup, Interconnect::rack);
+  const bool should_have =
+      scene.context.has_nvls || (setup.platform != nullptr && setup.platform->has_nvls && is_switched);
+  if (!should_have || scene.log.ranks == 1) return std::nullopt;
+  if (has_setting(scene.log.settings, "NCCL_NVLS_ENABLE", "0"))
+    return Hit{"NVLS is off, because NCCL_NVLS_ENABLE is 0."};
+  if (scene.host.count(Sign::nvls_unavailable) == 0) return std::nullopt;
+  return Hit{"NVLS is not available, although this hardware has it.", {Sign::nvls_unavailable}};
+}
+
+std::optional<Hit> no_mnnvl(const Scene& scene) {
+  if (scene.host.count(Sign::mnnvl_broken) > 0) {
+    return Hit{"NVLink between nodes is there but does not work, which points to IMEX.", {Sign::mnnvl_broken}, true};
+  }
+  const bool should_have = scene.context.has_mnnvl || has_interconnect(scene.context.setup, Interconnect::rack);
+  if (!should_have || scene.host.count(Sign::mnnvl_off) == 0 || scene.host.count(Sign::mnnvl_on) > 0)
+    return std::nullopt;
+  return Hit{"The nodes of an NVLink rack talk over their NICs instead.", {Sign::mnnvl_off}};
+}
+
+std::optional<Hit> topo_file(const Scene& scene) {
+  if (const Sighting* missing = scene.host.saw(Sign::topo_file_missing)) {
+    // NCCL looks there on its own, and most machines have no such file.
+    const bool is_default = contains(missing->text, "/var/run/nvidia-topologyd/");
+    if (!is_default || scene.log.settings.contains("NCCL_TOPO_FILE")) {
+      return Hit{"The topology file could not be opened, so NCCL went on without it.", {Sign::topo_file_missing}};
+    }
+  }
+  if (scene.host.count(Sign::no_path) == 0 || scene.log.ranks == 1 || scene.log.saw(Sign::loopback))
+    return std::nullopt;
+  return Hit{"NCCL found no path through the topology that it was given, and fell back to a simple order.",
+             {Sign::no_path}};
+}
+
+std::optional<Hit> uneven_nics(const Scene& scene) {
+  if (scene.host.count(Sign::mixed_nic_counts) == 0) return std::nullopt;
+  return Hit{"NCCL found that the nodes have different numbers of NICs.", {Sign::mixed_nic_counts}};
+}
+
+std::optional<Hit> version_mismatch(const Scene& scene) {
+  if (scene.host.count(Sign::mixed_versions) == 0) return std::nullopt;
+  return Hit{"The ranks of one job run different versions of NCCL.", {Sign::mixed_versions}, true};
+}
+
+std::optional<Hit> affinity(const Scene& scene) {
+  if (scene.host.count(Sign::no_near_cpus) > 0) {
+    return Hit{"The launcher bound a rank to CPUs of which none is near its GPU.", {Sign::no_near_cpus}};
+  }
+  if (scene.host.count(Sign::few_cpus) <= scene.host.count(Sign::enough_cpus)) return std::nullopt;
+  return Hit{"Ranks are bound to one or two CPUs, which NCCL's own threads must share with the job.", {Sign::few_cpus}};
+}
+
+std::optional<Hit> link_error(const Scene& scene) {
+  if (scene.host.count(Sign::link_error) > 0) {
+    return Hit{"An RDMA connection broke: at this end, at the peer, or between them.", {Sign::link_error}, true};
+  }
+  if (scene.host.count(Sign::flushed_request) == 0) return std::nullopt;
+  return Hit{"An RDMA connection closed with requests in flight, as it does when a peer dies.",
+             {Sign::flushed_request}};
+}
+
+struct Rule {
+  std::string_view id;
+  std::optional<Hit> (*check)(const Scene& scene);
+  bool costs_bandwidth = true;
+};
+
+constexpr auto rules = std::to_array<Rule>({
+    {"nccl.link-error", link_error, false},
+    {"nccl.socket-fallback", socket_fallback},
+    {"nccl.no-gpudirect", no_gpudirect},
+    {"nccl.no-p2p", no_p2p},
+    {"nccl.no-nvls", no_nvls},
+    {"nccl.no-mnnvl", no_mnnvl},
+    {"nccl.topo-file", topo_file, false},
+    {"nccl.uneven-nics", uneven_nics},
+    {"nccl.version-mismatch", version_mismatch, false},
+    {"nccl.affinity", affinity, false},
+});
+
+Context context_of(const Observations& ours, const Observations& reference, const Setup& setup) {
+  Context context{.setup = setup, .has_rdma = setup.network && setup.network->gbits >= 100};
+  for (const Observations* side : {&ours, &reference}) {
+    for (const DebugLog& log : side->logs) {
+      const auto is_direct = [](const auto& transport) { return transport.first.ends_with("/GDRDMA"); };
+      context.has_rdma |= std::ranges::any_of(log.transports, is_direct);
+      context.has_nvlink |= log.saw(Sign::nvlink);
+      context.has_nvls |= log.saw(Sign::nvls_available);
+      context.has_mnnvl |= log.saw(Sign::mnnvl_on);
+    }
+  }
+  // GPUs that are known to have no NVLS settle the matter, whatever the reference ran on.
+  if (setup.platform != nullptr && !setup.platform->has_nvls) context.has_nvls = false;
+  return context;
+}
+
+std::vector<Evidence> evidence_of(const Hit& hit, const Scene& scene, const std::string& host_name) {
+  std::vector<Evidence> evidence;
+  for (const Sign sign : hit.signs) {
+    const Sighting* seen = scene.host.saw(sign);
+    if (seen == nullptr) continue;
+    const std::string times = seen->count > 1 ? fmt::format(" ({})", counted(seen->count, "time")) : "";
+    evidence.push_back({scene.log.source, fmt::format("line {}{}: {}{}", seen->line,
+                                                      host_name.empty() ? "" : ", " + host_name, seen->text, times)});
+  }
+  if (evidence.empty()) evidence.push_back({scene.log.source, "the setting is in force"});
+  return evidence;
+}
+
+std::optional<Finding> apply(const Rule& rule, const Observations& side, const Context& context) {
+  std::optional<Finding> finding;
+  std::set<std::string> hosts;
+  for (const DebugLog& log : side.logs) {
+    const bool spans_nodes = log.spans_nodes();
+    for (const auto& [name, host] : log.hosts) {
+      const Scene scene{host, log, context, spans_nodes};
+      const std::optional<Hit> hit = rule.check(scene);
+      if (!hit) continue;
+      if (!name.empty()) hosts.insert(name);
+      if (finding && (finding->status == Status::fail || !hit->is_fault)) continue;
+      finding = {.id = std::string(rule.id),
+                 .status = hit->is_fault ? Status::fail : Status::warn,
+                 .summary = hit->summary,
+                 .evidence = evidence_of(*hit, scene, name)};
+    }
+  }
+  if (finding) finding->subject = listed({hosts.begin(), hosts.end()}, 4);
+  return finding;
+}
+
+using Describe = std::string (*)(const HostLog& host);
+
+std::string nics_of(const HostLog& host) {
+  std::map<std::string, int> counts;
+  for (const auto& [name, layer] : host.nics) ++counts[layer];
+  std::vector<std::string> parts;
+  parts.reserve(counts.size());
+  for (const auto& [layer, count] : counts) parts.push_back(counted(count, layer + " NIC"));
+  return listed(parts);
+}
+
+std::string versions_of(const HostLog& host) { return join({host.versions.begin(), host.versions.end()}, " and "); }
+
+/// Names the hosts that differ from most others in what `describe` says of them.
+std::optional<Finding> odd_hosts(const Observations& side, std::string_view id, std::string_view what,
+                                 Describe describe) {
+  std::map<std::string, std::pair<HostLog, std::string>> hosts;
+  for (const DebugLog& log : side.logs) {
+    for (const auto& [name, host] : log.hosts) {
+      if (name.empty() || describe(host).empty()) continue;
+      HostLog& all = hosts.try_emplace(name, HostLog(), log.source).first->second.first;
+      all.nics.insert(host.nics.begin(), host.nics.end());
+      all.versions.insert(host.versions.begin(), host.versions.end());
+    }
+  }
+  std::map<std::string, std::vector<std::string>> kinds;
+  for (const auto& [name, host] : hosts) kinds[describe(host.first)].push_back(name);
+  if (kinds.size() < 2) return std::nullopt;
+  // In a tie, the odd one is the host with fewer NICs.
+  const auto usual = std::ranges::max_element(kinds, {}, [&](const auto& kind) {
+    return std::pair(kind.second.size(), hosts.at(kind.second[0]).first.nics.size());
+  });
+  Finding finding{.id = std::string(id), .status = Status::warn};
+  std::vector<std::string> odd;
+  std::vector<std::string> descriptions;
+  for (const auto& [description, names] : kinds) {
+    if (description != usual->first) odd.insert(odd.end(), names.begin(), names.end());
+    descriptions.push_back(fmt::format("{} on {}", description, counted(std::ssize(names), "host")));
+    if (finding.evidence.size() < 5) {
+      finding.evidence.push_back({hosts.at(names[0]).second, fmt::format("{}: {}", listed(names, 3), description)});
+    }
+  }
+  finding.subject = listed(odd, 4);
+  finding.summary = fmt::format("The hosts differ in {}: {}.", what, listed(descriptions, 4));
+  return finding;
+}
+
+std::optional<Finding> find(const Rule& rule, const Observations& side, const Context& context) {
+  std::optional<Finding> own_words = apply(rule, side, context);
+  if (own_words && own_words->status == Status::fail) return own_words;
+  std::optional<Finding> odd;
+  if (rule.check == uneven_nics) odd = odd_hosts(side, rule.id, "the NICs that NCCL uses", nics_of);
+  if (rule.check == version_mismatch) odd = odd_hosts(side, rule.id, "their version of NCCL", versions_of);
+  return odd ? odd : own_words;
+}
+
+}  // namespace
+
+bool costs_bandwidth(std::string_view id) {
+  const auto* const rule = std::ranges::find(rules, id, &Rule::id);
+  return rule != rules.end() && rule->costs_bandwidth;
+}
+
+std::vector<Finding> check_logs(const Observations& ours, const Observations& reference, const Setup& setup,
+                                bool misses_bar) {
+  const Context context = context_of(ours, reference, setup);
+  std::vector<Finding> findings;
+  for (const Rule& rule : rules) {
+    std::optional<Finding> finding = find(rule, ours, context);
+    if (!finding) continue;
+    if (rule.costs_bandwidth && find(rule, reference, context)) {
+      finding->summary += " The reference is no different.";
+    } else if (rule.costs_bandwidth && misses_bar) {
+      finding->status = Status::fail;
+    }
+    findings.push_back(*std::move(finding));
+  }
+  return findings;
+}
+
+}  // namespace onpar::fabric

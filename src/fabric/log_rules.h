@@ -1,0 +1,19 @@
+#pragma once
+
+#include <vector>
+
+#include "fabric/observations.h"
+#include "fabric/yardstick.h"
+#include "result/finding.h"
+
+namespace onpar::fabric {
+
+/// One finding for each kind of fault in the logs, however many hosts show it.
+/// With `misses_bar`, a slow transport that the reference does not share fails; otherwise it warns.
+std::vector<Finding> check_logs(const Observations& ours, const Observations& reference, const Setup& setup,
+                                bool misses_bar);
+
+/// Whether a finding with that id tells of a slower path than the hardware has.
+bool costs_bandwidth(std::string_view id);
+
+}  // namespace onpar::fabric

@@ -1,0 +1,234 @@
+#include "fabric/pairs_reader.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/table.h"
+#include "base/text.h"
+#include "fabric/scanner.h"
+
+namespace onpar::fabric {
+namespace {
+
+using State = PairResult::State;
+
+/// Lower-case letters and digits alone, so that "Node A" and "node_a" are one heading.
+std::string plain(std::string_view heading) {
+  std::string text = lower_case(heading);
+  std::erase_if(text, [](char byte) { return !is_letter(byte) && !is_digit(byte); });
+  return text;
+}
+
+bool is_one_of(std::string_view text, std::string_view choices) {
+  return !text.empty() && !contains(text, " ") && contains(choices, fmt::format(" {} ", text));
+}
+
+bool names_a_node(std::string_view heading) {
+  std::string side = plain(heading);
+  bool says_node = false;
+  for (const std::string_view noun : {"hostname", "nodename", "node", "host", "machine"}) {
+    const size_t at = side.find(noun);
+    if (at != std::string::npos) side.erase(at, noun.size());
+    says_node |= at != std::string::npos;
+  }
+  return is_one_of(side, " a b src dst dest source destination target from to client server sender receiver peer ") ||
+         (says_node && (side.empty() || is_one_of(side, " 0 1 2 i j x y first second left right local remote ")));
+}
+
+/// Higher for a likelier column. The footer's average is the last resort.
+int bandwidth_rank(std::string_view heading) {
+  const std::string text = plain(heading);
+  const int average = contains(text, "avg") || contains(text, "average") ? 1 : 0;
+  if (contains(text, "busbw") || contains(text, "busbandwidth")) return 6 - average;
+  if (contains(text, "algbw")) return 1;
+  const bool has_unit = text.ends_with("gbps") || text.ends_with("gbs") || text.ends_with("mbps");
+  const bool has_name =
+      contains(text, "bandwidth") || contains(text, "throughput") || text.starts_with("bw") || text.ends_with("bw");
+  return has_unit || has_name ? 4 - average : 0;
+}
+
+double unit_in_gbs(std::string_view text) {
+  if (contains(text, "Gb") || contains(text, "gbit")) return 1 / 8.0;
+  if (contains(text, "Mb") || contains(text, "mbit")) return 1 / 8000.0;
+  return contains(text, "MB") ? 1 / 1000.0 : 1;
+}
+
+State state_of(std::string_view word) {
+  const std::string text = plain(word);
+  if (text.starts_with("fail") || text.starts_with("time") ||
+      is_one_of(text, " error err hang hung crash crashed aborted killed ")) {
+    return State::failed;
+  }
+  const bool is_blank = text.empty() || is_one_of(text, " na nan none null skip skipped untested nottested pending ");
+  return is_blank ? State::untested : State::measured;
+}
+
+/// "(GB/s)" belongs to the heading before it, though a blank divides them.
+std::vector<std::string> headings_of(std::string_view row, char separator) {
+  std::vector<std::string> headings;
+  for (std::string& cell : table_cells(row, separator)) {
+    const bool continues = cell.starts_with('(') || cell.starts_with('[') || cell == "GB/s" || cell == "Gb/s";
+    if (separator == ' ' && continues && !headings.empty()) {
+      headings.back() += cell;
+    } else {
+      headings.push_back(std::move(cell));
+    }
+  }
+  return headings;
+}
+
+std::string_view without_comment_mark(std::string_view line) {
+  return line.starts_with("# ") ? line.substr(2) : line.substr(line.starts_with('#') ? 1 : 0);
+}
+
+bool is_rule(std::string_view line) { return line.find_first_not_of("-=+|:,;\" \t") == std::string_view::npos; }
+
+std::vector<std::string> two_nodes(std::string cell) {
+  for (const std::string_view joint : {"<->", "->", "--", " - ", ",", ";", "+", "/", "&"}) {
+    if (const size_t at = cell.find(joint); at != std::string::npos) cell.replace(at, joint.size(), " ");
+  }
+  const std::vector<std::string_view> names = words(cell);
+  return {names.begin(), names.end()};
+}
+
+}  // namespace
+
+std::optional<PairsReader::Columns> PairsReader::list_columns(std::string_view heading, char separator) {
+  Columns columns{.separator = separator, .headings = headings_of(heading, separator)};
+  std::vector<size_t> nodes;
+  std::optional<size_t> both;
+  for (size_t at = 0; at < columns.headings.size(); ++at) {
+    const std::string& name = columns.headings[at];
+    if (names_a_node(name)) nodes.push_back(at);
+    if (is_one_of(plain(name), " pair nodepair hostpair ")) both = at;
+    if (is_one_of(plain(name), " collective test op operation benchmark ")) columns.collective = at;
+    if (is_one_of(plain(name), " status result state outcome ")) columns.status = at;
+  }
+  const auto best = std::ranges::max_element(columns.headings, {}, bandwidth_rank);
+  if (bandwidth_rank(*best) == 0 || (nodes.size() != 2 && !both)) return std::nullopt;
+  // Between blanks, a sentence can hold the same words.
+  if (separator == ' ' && (nodes.empty() ? *both : nodes[0]) > 1) return std::nullopt;
+  columns.first = nodes.size() == 2 ? nodes[0] : *both;
+  columns.second = nodes.size() == 2 ? nodes[1] : *both;
+  columns.bandwidth = best - columns.headings.begin();
+  columns.to_gbs = unit_in_gbs(*best);
+  return columns;
+}
+
+std::optional<PairsReader::Columns> PairsReader::matrix_columns(std::string_view heading, std::string_view row,
+                                                                char separator) {
+  Columns columns{.separator = separator, .headings = table_cells(heading, separator), .is_matrix = true};
+  const std::vector<std::string> cells = table_cells(row, separator);
+  columns.first = separator == '|' && cells[0].empty() ? 1 : 0;
+  if (separator == ' ' && cells[0] == columns.headings[0]) columns.headings.emplace(columns.headings.begin());
+  const size_t diagonal = columns.first + 1;
+  if (cells.size() != columns.headings.size() || cells.size() < diagonal + 3) return std::nullopt;
+  const std::string& name = cells[columns.first];
+  const bool has_no_diagonal = state_of(cells[diagonal]) == State::untested || parse_number(cells[diagonal]) == 0.0;
+  const bool has_figure = std::any_of(cells.begin() + static_cast<ptrdiff_t>(diagonal) + 1, cells.end(),
+                                      [](const std::string& cell) { return !cell.empty() && is_digit(cell[0]); });
+  // Matrices of GPUs and of NUMA nodes look the same, but go by number.
+  const bool is_host = std::ranges::any_of(name, is_letter) && std::ranges::any_of(name, is_digit) && name != "GPU0";
+  if (name != columns.headings[diagonal] || !is_host || !has_no_diagonal || !has_figure) return std::nullopt;
+  columns.to_gbs = unit_in_gbs(columns.headings[columns.first]);
+  return columns;
+}
+
+void PairsReader::take_line(const Line& line) {
+  if (is_rule(line.text) || error_) return;
+  if (columns_) return take_row(line);
+  --lines_to_search_;
+  constexpr size_t longest_heading = 128 * kib;
+  const std::string_view text = without_comment_mark(line.text.substr(0, longest_heading));
+  for (const char separator : table_separators) {
+    if (text.find(separator) == std::string_view::npos) continue;
+    columns_ = list_columns(text, separator);
+    if (columns_) return;
+    columns_ = matrix_columns(previous_line_, text, separator);
+    if (columns_) return take_row(line);
+  }
+  previous_line_ = text;
+}
+
+void PairsReader::take_row(const Line& line) {
+  const Columns& columns = *columns_;
+  if (line.text.starts_with('#') || line.text.starts_with("```")) return;
+  std::vector<std::string> cells = table_cells(line.text, columns.separator);
+  const auto filled = std::ranges::count_if(cells, [](const std::string& cell) { return !cell.empty(); });
+  // A note under the table fills one cell, and joined files repeat the heading.
+  if (cells == columns.headings || (filled < 2 && line.ended)) return;
+  if (columns.separator == ',' && cells.size() == columns.headings.size() + 1 && !columns.is_matrix &&
+      parse_integer(cells[columns.bandwidth]) && parse_integer(cells[columns.bandwidth + 1])) {
+    error_ = error("line {} has a decimal comma between commas: put the number in quotes, or separate with semicolons",
+                   line.number)
+                 .value();
+    return;
+  }
+  if (!line.ended && cells.size() <= std::max({columns.first, columns.second, columns.bandwidth})) {
+    reading_.truncated = true;
+    return;
+  }
+  cells.resize(columns.headings.size());
+  if (columns.is_matrix) {
+    for (size_t at = columns.first + 1; at < cells.size(); ++at) {
+      const std::string& name = cells[columns.first];
+      if (columns.headings[at].empty() || columns.headings[at] == name) continue;
+      // A matrix is filled with zeros before the results go in.
+      add({.pair = {name, columns.headings[at]}}, parse_number(cells[at]) == 0.0 ? "" : cells[at]);
+    }
+    return;
+  }
+  const std::vector<std::string> names = columns.first == columns.second
+                                             ? two_nodes(cells[columns.first])
+                                             : std::vector{cells[columns.first], cells[columns.second]};
+  if (names.size() != 2) {
+    ++reading_.skipped;
+    return;
+  }
+  Entry entry{.pair = {names[0], names[1]}};
+  if (columns.collective) entry.collective = collective_named(cells[*columns.collective]);
+  // With a figure beside it, "FAIL" only means that the figure missed somebody's bar.
+  const bool has_failed = columns.status && state_of(cells[*columns.status]) == State::failed &&
+                          state_of(cells[columns.bandwidth]) == State::untested;
+  add(std::move(entry), has_failed ? "failed" : cells[columns.bandwidth]);
+}
+
+void PairsReader::add(Entry entry, std::string_view figure) {
+  constexpr size_t longest_name = 253;
+  const auto is_name = [](const std::string& name) { return !name.empty() && name.size() <= longest_name; };
+  if (!is_name(entry.pair.first) || !is_name(entry.pair.second) || entry.pair.first == entry.pair.second) {
+    ++reading_.skipped;
+    return;
+  }
+  if (entries_.size() == max_pairs)
+    error_ = error("it has more than the limit of {}", counted(max_pairs, "pair")).value();
+  entry.pair.state = state_of(figure);
+  const size_t unit = std::min(figure.find_first_of("GM"), figure.size());
+  entry.to_gbs = unit < figure.size() ? unit_in_gbs(figure.substr(unit)) : columns_->to_gbs;
+  figures_.emplace_back(trim(figure.substr(0, std::min<size_t>(unit, 40))));
+  entries_.push_back(std::move(entry));
+}
+
+Result<Reading> PairsReader::finish() {
+  if (error_) return tl::unexpected(*error_);
+  const std::vector<std::optional<double>> numbers = ONPAR_TRY(column_numbers(figures_));
+  std::vector<PairTable>& tables = reading_.observations.tables;
+  for (size_t at = 0; at < entries_.size(); ++at) {
+    PairResult& pair = entries_[at].pair;
+    if (pair.state == State::measured && (!numbers[at] || *numbers[at] < 0 || *numbers[at] > 1e12)) {
+      ++reading_.skipped;
+      continue;
+    }
+    if (pair.state == State::measured) pair.busbw_gbs = *numbers[at] * entries_[at].to_gbs;
+    if (pair.state == State::measured && pair.busbw_gbs == 0) pair.state = State::failed;
+    auto table = std::ranges::find(tables, entries_[at].collective, &PairTable::collective);
+    if (table == tables.end()) table = tables.insert(table, {.source = source_, .collective = entries_[at].collective});
+    table->pairs.push_back(std::move(pair));
+  }
+  if (columns_ && columns_->separator != ' ' && tables.empty()) {
+    return error("it has the heading of a table of pairs, but no row with two nodes and a bandwidth");
+  }
+  return std::move(reading_);
+}
+
+}  // namespace onpar::fabric

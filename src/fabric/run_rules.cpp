@@ -1,0 +1,196 @@
+#include "fabric/run_rules.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+#include "base/units.h"
+
+namespace onpar::fabric {
+namespace {
+
+std::optional<Finding> wrong_values(const CollectiveRun& run, const Curve& /*curve*/) {
+  std::vector<std::string> places;
+  for (const Row& row : run.rows) {
+    const int64_t wrong = row.timing.wrong.value_or(0) + (row.in_place ? row.in_place->wrong.value_or(0) : 0);
+    if (wrong > 0) places.push_back(fmt::format("{} at {}", format_count(wrong), format_bytes(row.bytes)));
+  }
+  if (places.empty() && run.failed_checks == 0) return std::nullopt;
+  const std::string evidence =
+      places.empty() ? counted(run.failed_checks, "failed check") : "wrong elements: " + listed(places, 4);
+  Finding finding = finding_about(
+      run, "nccl.wrong-values", Status::fail,
+      fmt::format("{} returned wrong values: data is being corrupted, whatever the bandwidth.", describe(run)),
+      evidence);
+  finding.urgency = 100;
+  return finding;
+}
+
+std::optional<Finding> run_failed(const CollectiveRun& run, const Curve& curve) {
+  if (run.ending == Ending::finished && !run.rows.empty()) return std::nullopt;
+  if (run.ending != Ending::failed && (run.lone_processes > 0 || run.failed_checks > 0)) return std::nullopt;
+  const std::string when = curve.empty() ? "before its first result" : "after " + format_bytes(curve.back().bytes);
+  if (run.ending == Ending::failed) {
+    return finding_about(run, "nccl.run-failed", Status::fail, fmt::format("{} failed {}.", describe(run), when),
+                         run.failure);
+  }
+  return finding_about(
+      run, "nccl.run-failed", Status::unknown,
+      fmt::format("{} stops {} with no error: it hung, was killed, or the file is cut.", describe(run), when),
+      "no footer follows");
+}
+
+std::optional<Finding> not_distributed(const CollectiveRun& run, const Curve& /*curve*/) {
+  if (run.lone_processes == 0) return std::nullopt;
+  return finding_about(
+      run, "nccl.not-distributed", Status::warn,
+      fmt::format("{} processes each ran alone, so the links between them were not tested.", run.lone_processes),
+      "each one prints a header and calls itself rank 0");
+}
+
+std::optional<Finding> cliff(const CollectiveRun& run, const Curve& curve) {
+  // Healthy curves dip by a third at small sizes, where NCCL changes protocol.
+  constexpr int64_t from_bytes = 30 * mib;
+  constexpr double dips_under = 0.7;
+  constexpr double fails_under = 0.6;
+  const Point* peak = nullptr;
+  std::optional<std::pair<Point, Point>> fall;
+  size_t sizes_down = 0;
+  for (const Point& point : curve) {
+    const bool is_down = peak != nullptr && point.bytes >= from_bytes && point.best_gbs < dips_under * peak->gbs;
+    if (is_down && sizes_down == 0) fall = {*peak, point};
+    sizes_down = is_down ? sizes_down + 1 : 0;
+    if (point.gbs >= 1 && (peak == nullptr || point.gbs > peak->gbs)) peak = &point;
+  }
+  if (!fall) return std::nullopt;
+  const auto& [top, bottom] = *fall;
+  const Point& last = curve.back();
+  const bool is_fault = sizes_down >= 2 && last.bytes >= 250 * mib && last.best_gbs < fails_under * top.gbs;
+  return finding_about(run, "nccl.cliff", is_fault ? Status::fail : Status::warn,
+                       fmt::format("{} falls from {} at {} to {} at {}, and {}.", describe(run), format_gbs(top.gbs),
+                                   format_bytes(top.bytes), format_gbs(bottom.gbs), format_bytes(bottom.bytes),
+                                   sizes_down > 0 ? "stays down" : "recovers at larger sizes"),
+                       fmt::format("it ends with {} at {}", format_gbs(last.gbs), format_bytes(last.bytes)));
+}
+
+std::optional<Finding> unsteady(const CollectiveRun& run, const Curve& curve) {
+  // At these sizes a healthy fabric repeats itself within 2%.
+  constexpr int64_t from_bytes = 250 * mib;
+  constexpr double steady_above = 0.85;
+  constexpr double steady_cv_percent = 15;
+  std::vector<std::string> places;
+  for (const Point& point : curve) {
+    if (point.bytes < from_bytes || run.ranks == 1 || point.gbs < 1) continue;
+    if (point.worst_gbs < steady_above * point.best_gbs) {
+      places.push_back(
+          fmt::format("{:.1f} to {} at {}", point.worst_gbs, format_gbs(point.best_gbs), format_bytes(point.bytes)));
+    } else if (point.cv_percent > steady_cv_percent) {
+      places.push_back(fmt::format("iterations vary by {:.0f}% at {}", point.cv_percent, format_bytes(point.bytes)));
+    }
+  }
+  if (places.size() < 2) return std::nullopt;
+  return finding_about(
+      run, "nccl.unsteady", Status::warn,
+      fmt::format("{} does not repeat itself: measurements of one size differ by over 15% at {} sizes.", describe(run),
+                  places.size()),
+      listed(places, 3));
+}
+
+constexpr std::array rules{wrong_values, run_failed, not_distributed, cliff, unsteady};
+
+/// Why no figure can apply to the run, if none can.
+std::string why_not_judged(const CollectiveRun& run, const Curve& curve) {
+  if (run.lone_processes > 0) return "each process ran alone, so the network was not tested";
+  if (curve.empty()) return "the run has no results, so there is no bandwidth to judge";
+  if (run.ranks == 1) return "one rank only copies memory, so there is no bandwidth to judge";
+  if (run.shares_gpu) return "the ranks share one GPU, which tests the mechanism but no fabric";
+  if (run.has_host_time) return "the run reports the host's time (-C 1), which says nothing of bandwidth";
+  return "";
+}
+
+BandwidthCheck short_range(const CollectiveRun& run, const Curve& curve) {
+  const std::string size = format_bytes(curve.back().bytes);
+  const std::string clause = fmt::format("{} stops at {}, before its bandwidth levels off", describe(run), size);
+  return {.level = Level::open,
+          .clause = clause,
+          .finding = finding_about(run, "nccl.short-range", Status::unknown, clause + ".",
+                                   fmt::format("{} at {}", format_gbs(curve.back().gbs), size))};
+}
+
+BandwidthCheck without_yardstick(const CollectiveRun& run, const Point& plateau, const Setup& setup,
+                                 BandwidthCheck check) {
+  const bool spans = spans_nodes(run, setup).value_or(true);
+  const bool has_ceiling = could_have_yardstick(run, setup);
+  const bool lacks_network = spans && has_ceiling && !setup.network;
+  const bool lacks_platform = setup.platform == nullptr && has_ceiling;
+  const std::string_view reason = lacks_network    ? "the network is not known"
+                                  : lacks_platform ? "the platform is not known"
+                                                   : "no figure is published for such a run";
+  check.level = lacks_network || lacks_platform ? Level::open : Level::not_judged;
+  check.clause = fmt::format("{} reaches {}, but {}", describe(run), format_gbs(plateau.gbs), reason);
+  std::string summary = check.clause + ".";
+  if (check.yardstick) {
+    summary += fmt::format(" That is {} of {}.", format_share(check.share), check.yardstick->text);
+  } else if (lacks_network && lacks_platform && plateau.gbs < sockets_stay_under_gbs) {
+    summary += " On A100 or later, so little would point to TCP sockets in place of RDMA.";
+  }
+  check.finding = finding_about(run, "nccl.low-bandwidth", Status::unknown, summary,
+                                fmt::format("{} at {}", format_gbs(plateau.gbs), format_bytes(plateau.bytes)));
+  check.finding->fix = "Give a healthy run with --reference";
+  if (lacks_network) check.finding->fix += ", or name the NICs of a node, as in --network 8x400G";
+  if (lacks_platform)
+    check.finding->fix += lacks_network ? " --platform h100-sxm" : ", or name it, as in --platform h100-sxm";
+  check.finding->fix += '.';
+  check.yardstick.reset();
+  return check;
+}
+
+}  // namespace
+
+std::vector<Finding> check_run(const CollectiveRun& run, const Curve& curve) {
+  std::vector<Finding> findings;
+  for (const auto rule : rules) {
+    if (std::optional<Finding> finding = rule(run, curve)) findings.push_back(*std::move(finding));
+  }
+  return findings;
+}
+
+BandwidthCheck check_bandwidth(const CollectiveRun& run, const Curve& curve, const Setup& setup, double bar) {
+  if (std::string reason = why_not_judged(run, curve); !reason.empty()) return {.clause = std::move(reason)};
+  const Point plateau = plateau_of(curve);
+  BandwidthCheck check{.yardstick = yardstick_for(run, plateau, setup, bar)};
+  std::optional<Yardstick>& stick = check.yardstick;
+  if (stick) check.share = plateau.gbs / stick->gbs;
+  if (!reaches_plateau(curve, run.ranks)) {
+    // Small sizes vary too much with NCCL's version to clear a run, but not by half.
+    const bool is_far_off = stick && stick->kind == Yardstick::Kind::healthy && check.share < 0.5;
+    if (!is_far_off) return short_range(run, curve);
+  }
+  const bool is_low = stick && plateau.gbs < stick->warn_under;
+  if (!stick || (is_low && stick->kind == Yardstick::Kind::presumed))
+    return without_yardstick(run, plateau, setup, check);
+
+  check.level = is_low ? Level::low : Level::on_par;
+  check.clause = fmt::format("{} reaches {}, {} of {}", describe(run), format_gbs(plateau.gbs),
+                             format_share(check.share), stick->text);
+  if (!is_low && run.collective == Collective::all_reduce && run.nodes == 2 && run.ranks > 2) {
+    check.clause += ", though all_reduce on two nodes can hide a weak network";
+  }
+  const std::string evidence = fmt::format("{} at {}", format_gbs(plateau.gbs), format_bytes(plateau.bytes));
+  if (is_low) {
+    check.finding =
+        finding_about(run, "nccl.low-bandwidth", plateau.gbs < stick->fail_under ? Status::fail : Status::warn,
+                      std::string(trim(check.clause + ". " + stick->note)), evidence);
+  }
+  // Reducing inside the nodes first can double the figure, but nothing can do more.
+  constexpr double beyond_any_algorithm = 2.1;
+  if (stick->kind != Yardstick::Kind::presumed && check.share > beyond_any_algorithm) {
+    check.level = Level::open;
+    check.clause += ", which that hardware cannot give";
+    check.finding = finding_about(run, "nccl.low-bandwidth", Status::unknown, check.clause + ".", evidence);
+    check.finding->fix = "Check --platform and --network: the latter takes all the NICs of one node, as in 8x400G.";
+  }
+  return check;
+}
+
+}  // namespace onpar::fabric
