@@ -1,4 +1,4 @@
-onpar_folder(USES base system result report LINKS CLI11::CLI11)
+onpar_folder(USES base system result node report LINKS CLI11::CLI11)
 
 add_executable(onpar main.cpp)
 target_link_libraries(onpar PRIVATE onpar_cli)

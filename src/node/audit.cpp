@@ -1,0 +1,320 @@
+#include "node/audit.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+#include <tuple>
+
+#include "base/json.h"
+#include "base/parallel.h"
+#include "base/text.h"
+#include "node/parity.h"
+#include "system/files.h"
+
+namespace onpar::node {
+namespace {
+
+constexpr size_t most_named_nodes = 8;
+constexpr size_t most_threads = 16;
+constexpr size_t most_evidence = 8;
+
+bool is_alarm(Status status) { return status == Status::fail || status == Status::warn; }
+
+NodeReport unread_node(const std::string& path, const Error& failure) {
+  NodeReport report{.name = std::string(base_name(path))};
+  for (const Rule& rule : all_rules()) {
+    report.results.push_back({.finding = {.id = std::string(rule.id),
+                                          .summary = "The node's snapshot could not be read.",
+                                          .evidence = {{path, failure.message}},
+                                          .fix = "Take or copy the snapshot again."}});
+  }
+  return report;
+}
+
+Result<std::vector<NodeReport>> judge_nodes(Sources& sources, const Site& site) {
+  std::vector<NodeReport> reports(sources.nodes.size());
+  std::vector<std::optional<Error>> failures(reports.size());
+  std::vector<std::string> paths(reports.size());
+  std::ranges::transform(sources.nodes, paths.begin(), &NodeSource::path);
+  parallel_for(reports.size(), std::min(usable_cpus(), most_threads), [&](size_t index) {
+    const bool is_named = sources.nodes[index].is_named;
+    const Result<Snapshot> snapshot = load(std::move(sources.nodes[index]));
+    reports[index] = snapshot ? report_on(*snapshot, site) : unread_node(paths[index], snapshot.error());
+    if (!snapshot && (is_named || reports.size() == 1)) failures[index] = snapshot.error();
+    for (Input& input : snapshot ? std::span<Input>() : sources.inputs) {
+      if (input.name == paths[index]) input.note = after(snapshot.error().message, input.name + ": ").value_or("");
+    }
+  });
+  std::map<std::string, int> uses;
+  for (size_t index = 0; index < reports.size(); ++index) {
+    if (failures[index]) return tl::unexpected(*failures[index]);
+    ++uses[reports[index].name];
+  }
+  for (size_t index = 0; index < reports.size(); ++index) {
+    if (uses[reports[index].name] > 1) reports[index].name += fmt::format(" ({})", paths[index]);
+  }
+  return reports;
+}
+
+/// The nodes that share one finding.
+struct Group {
+  Finding finding;
+  std::vector<std::string> nodes;
+  std::vector<std::string> subjects;  ///< Each node's own.
+  bool is_waived = false;
+};
+
+std::string subject_of(const Group& group) {
+  const bool is_same_everywhere =
+      std::ranges::count(group.subjects, group.subjects.front()) == std::ssize(group.subjects);
+  if (is_same_everywhere)
+    return node_list(group.nodes) + (group.subjects.front().empty() ? "" : ": " + group.subjects.front());
+  if (group.nodes.size() > most_named_nodes) return node_list(group.nodes);
+  std::vector<std::string> parts(group.nodes.size());
+  std::ranges::transform(
+      group.nodes, group.subjects, parts.begin(),
+      [](const std::string& node, const std::string& subject) { return fmt::format("{}: {}", node, subject); });
+  return join(parts, "; ");
+}
+
+/// Nodes differ alike only if the values agree too.
+std::string likeness_of(const Finding& finding) {
+  std::string text = finding.summary;
+  for (const Evidence& item : finding.id == parity_id ? finding.evidence : std::vector<Evidence>()) text += item.text;
+  return text;
+}
+
+std::vector<Group> groups_of(const std::vector<NodeReport>& reports) {
+  std::vector<Group> groups;
+  std::map<std::tuple<std::string_view, Status, std::string>, size_t> index_of;
+  for (const NodeReport& report : reports) {
+    for (const CheckResult& result : report.results) {
+      const Finding& finding = result.finding;
+      const auto [place, is_new] =
+          index_of.try_emplace({finding.id, finding.status, likeness_of(finding)}, groups.size());
+      if (is_new) groups.push_back({.finding = finding, .is_waived = result.is_waived});
+      Group& group = groups[place->second];
+      group.nodes.push_back(report.name);
+      group.subjects.push_back(finding.subject);
+      if (reports.size() == 1 || finding.id == parity_id) continue;
+      if (is_new) group.finding.evidence.clear();
+      for (const Evidence& item :
+           is_new || is_alarm(finding.status) ? std::span(finding.evidence) : std::span<const Evidence>()) {
+        if (group.finding.evidence.size() < most_evidence)
+          group.finding.evidence.push_back({fmt::format("{}: {}", report.name, item.source), item.text});
+      }
+    }
+  }
+  return groups;
+}
+
+std::vector<Finding> findings_of(const std::vector<Group>& groups, size_t node_count) {
+  std::vector<Finding> findings;
+  for (const Group& group : groups) {
+    const bool is_parity = group.finding.id == parity_id && group.finding.status == Status::warn;
+    if (is_parity && group.nodes.size() <= most_named_nodes) {
+      for (const std::string& node : group.nodes) findings.emplace_back(group.finding).subject = node;
+    } else {
+      findings.emplace_back(group.finding).subject = node_count == 1 ? group.finding.subject : subject_of(group);
+    }
+  }
+  return findings;
+}
+
+std::vector<std::string> ids_with(const NodeReport& report, Status status) {
+  std::vector<std::string> ids;
+  for (const CheckResult& result : report.results) {
+    if (result.finding.status == status && std::ranges::count(ids, result.finding.id) == 0)
+      ids.push_back(result.finding.id);
+  }
+  return ids;
+}
+
+Json node_json(const NodeReport& report) {
+  return {{"name", report.name},
+          {"cpus", or_null(report.cpus)},
+          {"gpus", or_null(report.gpus)},
+          {"chip", report.chip.empty() ? Json() : Json(report.chip)},
+          {"platform", report.platform},
+          {"taken_at", report.taken_at.empty() ? Json() : Json(report.taken_at)},
+          {"fail", ids_with(report, Status::fail)},
+          {"warn", ids_with(report, Status::warn)},
+          {"unknown", ids_with(report, Status::unknown)}};
+}
+
+/// Each check counts once, with the worst status that it has on any node.
+using Tally = std::array<int64_t, 5>;
+
+std::vector<std::pair<std::string_view, Tally>> tally_by_layer(const std::vector<Finding>& findings) {
+  std::map<std::string_view, Status> worst;
+  for (const Finding& finding : findings) {
+    Status& status = worst.try_emplace(finding.id, finding.status).first->second;
+    status = std::min(status, finding.status);
+  }
+  std::vector<std::pair<std::string_view, Tally>> layers;
+  const auto count = [&](std::string_view layer, std::string_view id) {
+    if (layers.empty() || layers.back().first != layer) layers.emplace_back(layer, Tally{});
+    ++layers.back().second[static_cast<size_t>(worst[id])];
+  };
+  for (const Rule& rule : all_rules()) count(name_of(rule.layer), rule.id);
+  count("parity", parity_id);
+  return layers;
+}
+
+Json fixes_json(const std::vector<NodeReport>& reports) {
+  std::map<std::pair<std::string, std::string>, size_t> index_of;
+  Json fixes = Json::array();
+  for (const NodeReport& report : reports) {
+    for (const CheckResult& result : report.results) {
+      std::vector<std::string> apply;
+      std::vector<std::string> undo;
+      for (const Remedy& remedy : result.remedies) {
+        if (std::ranges::count(apply, remedy.apply) > 0) continue;
+        apply.push_back(remedy.apply);
+        if (!remedy.undo.empty()) undo.push_back(remedy.undo);
+      }
+      if (apply.empty()) continue;
+      const auto [place, is_new] = index_of.try_emplace({join(apply, "\n"), join(undo, "\n")}, fixes.size());
+      if (is_new)
+        fixes.push_back({{"id", result.finding.id},
+                         {"summary", result.finding.summary},
+                         {"nodes", Json::array()},
+                         {"apply", apply},
+                         {"undo", undo}});
+      fixes[place->second]["nodes"].push_back(report.name);
+    }
+  }
+  return fixes;
+}
+
+/// A check on GPUs has not been made on a node that shows none, whatever became of them.
+std::vector<std::string> unmet(const std::vector<std::string>& required, const std::vector<NodeReport>& reports) {
+  std::vector<std::string> ids;
+  for (const std::string& id : required) {
+    const auto is_unmet_on = [&](const NodeReport& report) {
+      const bool needs_a_subject =
+          id == parity_id || (report.gpus == 0 && starts_with_any(id, {"gpu.", "nvlink.", "driver."}));
+      return std::ranges::any_of(report.results, [&](const CheckResult& result) {
+        const Status status = result.finding.status;
+        return result.finding.id == id && (status == Status::unknown ||
+                                           (status == Status::not_applicable && needs_a_subject && !result.is_waived));
+      });
+    };
+    if (std::ranges::any_of(reports, is_unmet_on) && std::ranges::count(ids, id) == 0) ids.push_back(id);
+  }
+  return ids;
+}
+
+/// The versions that every node shares.
+Json environment_of(const std::vector<NodeReport>& reports) {
+  Json environment = Json::object();
+  for (const auto& [key, trait] : {std::pair{"chip", "GPU model"},
+                                   {"driver", "GPU driver"},
+                                   {"kernel", "kernel"},
+                                   {"cpu", "CPU model"},
+                                   {"nccl", "libnccl"}}) {
+    const std::optional<std::string_view> value = trait_value(reports.front().traits, trait);
+    const auto is_shared = [&, name = trait](const NodeReport& report) {
+      return trait_value(report.traits, name) == value;
+    };
+    if (value && std::ranges::all_of(reports, is_shared)) environment[key] = *value;
+  }
+  return environment;
+}
+
+std::string summary_of(const Tally& total, const std::vector<NodeReport>& reports, int64_t waived) {
+  const auto [failed, warned, unknown, passed, inapplicable] = total;
+  const auto failing =
+      std::ranges::count_if(reports, [](const NodeReport& report) { return !ids_with(report, Status::fail).empty(); });
+  const std::string where = reports.size() == 1 ? reports.front().name
+                                                : counted(std::ssize(reports), "node") +
+                                                      (failing > 0 ? fmt::format(", {} failing", failing) : "");
+  return fmt::format("{}: {} failed, {} warned, {} passed and {} could not be made{}.", where, counted(failed, "check"),
+                     warned, passed, unknown, waived > 0 ? fmt::format("; {} waived", counted(waived, "finding")) : "");
+}
+
+}  // namespace
+
+std::string node_list(const std::vector<std::string>& names) {
+  if (names.size() <= most_named_nodes) return listed(names);
+  std::map<std::pair<std::string, size_t>, std::set<int64_t>> numbers;  // By prefix and number of digits.
+  std::vector<std::string> parts;
+  for (const std::string& name : names) {
+    const size_t start = name.find_last_not_of("0123456789") + 1;
+    const std::optional<int64_t> number = parse_integer(name.substr(start));
+    if (number) numbers[{name.substr(0, start), name.size() - start}].insert(*number);
+    if (!number) parts.push_back(name);
+  }
+  for (const auto& [kind, set] : numbers) {
+    std::vector<std::string> ranges;
+    for (auto first = set.begin(); first != set.end();) {
+      auto last = first;
+      while (std::next(last) != set.end() && *std::next(last) - 1 == *last) ++last;
+      ranges.push_back(fmt::format("{:0{}}", *first, kind.second) +
+                       (last == first ? "" : fmt::format("-{:0{}}", *last, kind.second)));
+      first = std::next(last);
+    }
+    parts.push_back(set.size() == 1 ? kind.first + ranges.front()
+                                    : fmt::format("{}[{}]", kind.first, join(ranges, ",")));
+  }
+  return fmt::format("{}: {}", counted(std::ssize(names), "node"), shortened(join(parts, ","), 400));
+}
+
+Result<Json> audit(Sources sources, AuditOptions options) {
+  if (sources.nodes.empty()) return error("there is no node to audit");
+  for (const std::string& id : options.required) ONPAR_TRY(about("--require", require_known_check(id)));
+  std::optional<NodeReport> reference;
+  if (options.reference) {
+    reference = report_on(*options.reference, options.site);
+    if (options.site.power_profiles.empty())
+      options.site.power_profiles = trait_value(reference->traits, "power profiles").value_or("");
+  }
+  std::vector<NodeReport> reports = ONPAR_TRY(judge_nodes(sources, options.site));
+  judge_parity(reports, reference ? &*reference : nullptr, options.site);
+  const std::vector<Group> groups = groups_of(reports);
+  Outcome outcome{
+      .command = "audit", .findings = findings_of(groups, reports.size()), .inputs = std::move(sources.inputs)};
+
+  Json layers = Json::array();
+  Tally total{};
+  for (const auto& [layer, tally] : tally_by_layer(outcome.findings)) {
+    Json& row = layers.emplace_back(Json{{"name", layer}});
+    for (size_t status = 0; status < tally.size(); ++status) {
+      row[std::string(name_of(static_cast<Status>(status)))] = tally[status];
+      total[status] += tally[status];
+    }
+  }
+  Json nodes = Json::array();
+  std::set<std::string> root_would_add;
+  std::vector<std::string> unjudged;
+  for (const NodeReport& report : reports) {
+    nodes.push_back(node_json(report));
+    root_would_add.insert(report.root_would_add.begin(), report.root_would_add.end());
+    const auto is_judged = [](const CheckResult& result) {
+      return is_alarm(result.finding.status) || result.finding.status == Status::pass || result.is_waived;
+    };
+    if (std::ranges::none_of(report.results, is_judged)) unjudged.push_back(report.name);
+  }
+  const std::vector<std::string> unmet_ids = unmet(options.required, reports);
+  const bool was_answered = std::ranges::none_of(outcome.findings, [](const Finding& finding) {
+    return finding.id == "node.responsive" && finding.status < Status::pass;
+  });
+  const bool was_read = std::ranges::all_of(outcome.inputs, &std::string::empty, &Input::note);
+  outcome.summary = summary_of(total, reports, std::ranges::count(groups, true, &Group::is_waived));
+  if (!unjudged.empty()) outcome.summary += fmt::format(" Nothing could be judged on {}.", node_list(unjudged));
+  if (!was_read) outcome.summary += " Not every file could be read.";
+  if (!unmet_ids.empty()) outcome.summary += fmt::format(" Required, and not made: {}.", listed(unmet_ids));
+  outcome.verdict = overall_verdict(
+      unjudged.empty() && unmet_ids.empty() && was_answered && was_read ? Verdict::pass : Verdict::unknown,
+      outcome.findings);
+  return make_document(std::move(outcome), environment_of(reports),
+                       {{"nodes", std::move(nodes)},
+                        {"reference", reference ? Json(reference->name) : Json()},
+                        {"layers", std::move(layers)},
+                        {"required", options.required},
+                        {"unmet", unmet_ids},
+                        {"root_would_add", root_would_add},
+                        {"fixes", fixes_json(reports)}});
+}
+
+}  // namespace onpar::node

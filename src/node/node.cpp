@@ -1,0 +1,345 @@
+#include "node/node.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/text.h"
+
+namespace onpar::node {
+namespace {
+
+using hardware::Mounting;
+
+int64_t id_at(const Facts& facts, std::string_view name) { return static_cast<int64_t>(*facts.number(name)); }
+
+const PciDevice* device_at(const Node& node, std::string_view address) {
+  const auto found = node.pci.find(std::string(address));
+  return found == node.pci.end() ? nullptr : &found->second;
+}
+
+void find_cpus(Node& node) {
+  const Facts folder = node.facts / cpu_folder;
+  node.online_cpus = folder.ids("online");
+  for (Facts& cpu : folder.numbered_children("cpu")) {
+    const size_t id = *numbered(cpu.name(), "cpu");
+    if (id < IdSet().size() && (!node.online_cpus || (*node.online_cpus)[id])) node.cpus.push_back(std::move(cpu));
+  }
+  for (const Facts& numa : (node.facts / numa_folder).numbered_children("node")) {
+    const size_t id = *numbered(numa.name(), "node");
+    if (id < IdSet().size()) node.numa_nodes.push_back({id, numa, numa.ids("cpulist")});
+  }
+}
+
+void find_pci(Node& node) {
+  for (const Facts& facts : (node.facts / pci_folder).children()) {
+    const std::string address(facts.name());
+    node.pci.emplace(
+        address, PciDevice{address, facts, id_at(facts, "vendor"), id_at(facts, "device"), id_at(facts, "class") >> 8});
+  }
+  for (auto& [address, device] : node.pci) {
+    const PciDevice* parent = device_at(node, *device.facts.text("parent"));
+    const bool would_loop =
+        parent == &device || (parent != nullptr && std::ranges::count(parent->bridges(), &device) > 0);
+    if (!would_loop) device.parent = parent;
+    node.has_nvswitch = node.has_nvswitch || hardware::is_nvswitch(device.vendor, device.pci_class);
+  }
+}
+
+const hardware::Chip* identify(const Site& site, int64_t vendor, int64_t device, std::string_view name) {
+  for (const std::span<const hardware::Chip> chips : {std::span(site.chips), hardware::known_chips()}) {
+    const auto* chip = device != 0 ? hardware::chip_with_id(chips, vendor, device) : hardware::chip_named(chips, name);
+    if (chip != nullptr) return chip;
+  }
+  return nullptr;
+}
+
+// The driver's list comes first, since a container's sysfs shows the GPUs of other containers too.
+void find_gpus(Node& node) {
+  bool is_whole_list = false;
+  for (const Facts& driver : (node.facts / "gpu").numbered_children("")) {
+    const std::string address(*driver.text("address"));
+    const std::string label = fmt::format("GPU {}", address.empty() ? driver.name() : address);
+    node.gpus.push_back(
+        {label, address, driver, device_at(node, address),
+         identify(node.site, hardware::nvidia_vendor, id_at(driver, "device_id"), *driver.text("name"))});
+    is_whole_list = is_whole_list || driver.text("name") || !(driver / "topology").children().empty();
+  }
+  const bool driver_listed = !node.gpus.empty();
+  for (const auto& [address, device] : node.pci) {
+    const auto* chip = identify(node.site, device.vendor, device.device, *device.facts.text("name"));
+    if (chip == nullptr && !hardware::is_accelerator(device.vendor, device.device, device.pci_class)) continue;
+    node.hosts_guests = node.hosts_guests || contains(*device.facts.text("driver"), "vfio");
+    const bool is_nvidia = device.vendor == hardware::nvidia_vendor;
+    if (is_nvidia && driver_listed) continue;
+    node.gpus.push_back({"GPU " + address, address, node.facts / "gpu" / address, &device, chip, is_nvidia});
+  }
+  // Output that names GPUs by number alone lists them in the order of their addresses.
+  std::vector<const PciDevice*> on_bus;
+  for (const auto& [address, device] : node.pci) {
+    if (device.vendor == hardware::nvidia_vendor && hardware::is_accelerator(device.vendor, 0, device.pci_class)) {
+      on_bus.push_back(&device);
+    }
+  }
+  for (size_t index = 0; on_bus.size() == node.gpus.size() && index < on_bus.size(); ++index) {
+    Gpu& gpu = node.gpus[index];
+    if (!gpu.address.empty()) continue;
+    gpu.pci = on_bus[index];
+    if (gpu.chip == nullptr)
+      gpu.chip = identify(node.site, gpu.pci->vendor, gpu.pci->device, *gpu.pci->facts.text("name"));
+  }
+  if (is_whole_list || (!driver_listed && node.facts.number(pci_folder))) node.gpu_count = std::ssize(node.gpus);
+}
+
+std::optional<bool> is_guest(const Node& node) {
+  if (const Flag flag = node.facts.flag("host/hypervisor")) return *flag;
+  if (!node.gpus.empty()) {
+    const Text mode = node.gpus.front().driver.one_of("virtualization", {"Pass-Through", "VGPU", "None", "Host VGPU"});
+    if (mode) return is_one_of(*mode, {"Pass-Through", "VGPU"});
+  }
+  if (node.facts.text("/sys/hypervisor/type")) return true;
+  if (const Text product = node.facts.text("/sys/class/dmi/id/product_name")) {
+    const Text vendor = node.facts.text("/sys/class/dmi/id/sys_vendor");
+    if (vendor.is("Amazon EC2")) return !contains(*product, "metal");
+    if (contains(*product, "Google Compute Engine")) return std::nullopt;  // Its metal has the same name.
+    return contains_any(fmt::format("{} {}", *vendor, *product),
+                        {"KVM", "QEMU", "VMware", "Virtual", "Hypervisor", "OpenStack"});
+  }
+  if (const Flag flag = node.facts.flag("pci/emulated_devices")) return *flag;
+  return std::nullopt;
+}
+
+/// Nothing marks a port as a compute rail. They are the like ports that together are the fastest, which leaves out
+/// storage and management adapters and those that face the NVSwitches.
+std::vector<Port> find_rails(const Node& node) {
+  std::map<std::string, std::vector<Port>> kinds;
+  for (const Port& port : node.ports) {
+    const std::string_view name = port.adapter.name();
+    if (!node.site.rails.empty()) {
+      if (std::ranges::count(node.site.rails, name) + std::ranges::count(node.site.rails, port.label) > 0)
+        kinds[""].push_back(port);
+    } else if (port.link_layer() || port.is_efa() || name.starts_with("mlx")) {
+      kinds[fmt::format("{} {} {} {}", *port.link_layer(), *port.adapter.text("hca_type"),
+                        *port.adapter.text("board_id"), contains(name, "bond"))]
+          .push_back(port);
+    }
+  }
+  const auto capacity = [](const auto& kind) {
+    const std::vector<Port>& ports = kind.second;
+    double fastest = 0.1;
+    for (const Port& port : ports) fastest = std::max(fastest, port.is_active() ? *port.facts.number("rate") : 0);
+    // A whole fabric can be down, and must not lose to a working management port.
+    const bool is_fabric = ports.size() >= 8 || (ports.size() >= 4 && ports.front().link_layer().is("InfiniBand"));
+    if (is_fabric && std::ranges::none_of(ports, &Port::is_active)) fastest = 200;
+    return fastest * static_cast<double>(ports.size());
+  };
+  return kinds.empty() ? std::vector<Port>() : std::ranges::max_element(kinds, {}, capacity)->second;
+}
+
+/// The same choice from PCI alone.
+std::vector<const PciDevice*> likely_nics(const Node& node) {
+  std::map<std::string, std::vector<const PciDevice*>> kinds;
+  for (const auto& [address, device] : node.pci) {
+    const bool is_network = device.pci_class >> 8 == 0x02 || device.pci_class == 0x0c06;
+    if (!is_network || (device.vendor != hardware::mellanox_vendor && !hardware::is_efa(device.vendor, device.device)))
+      continue;
+    kinds[fmt::format("{} {} {} {}", device.device, *device.facts.text("name"), device.pci_class,
+                      *device.link("max_link_width"))]
+        .push_back(&device);
+  }
+  const auto capacity = [](const auto& kind) {
+    std::set<std::string_view> cards;
+    for (const PciDevice* device : kind.second) cards.insert(before_any(device->address, "."));
+    const PciDevice& first = *kind.second.front();
+    return static_cast<double>(cards.size()) *
+           std::max(*first.link("max_link_speed") * *first.link("max_link_width"), 1.0);
+  };
+  return kinds.empty() ? std::vector<const PciDevice*>() : std::ranges::max_element(kinds, {}, capacity)->second;
+}
+
+void find_network(Node& node) {
+  for (const Facts& adapter : (node.facts / rdma_folder).children()) {
+    for (const Facts& port : (adapter / "ports").children()) {
+      const std::string label =
+          port.name() == "1" ? std::string(adapter.name()) : fmt::format("{}:{}", adapter.name(), port.name());
+      node.ports.push_back({label, adapter, port, device_at(node, *adapter.text("device"))});
+    }
+  }
+  node.rails = find_rails(node);
+  for (const Port& rail : node.rails) {
+    if (rail.pci != nullptr && std::ranges::count(node.nics, rail.pci) == 0) node.nics.push_back(rail.pci);
+  }
+  if (node.nics.empty()) node.nics = likely_nics(node);
+}
+
+Text local_rank(const Process& process) {
+  for (const std::string_view name : {"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK"}) {
+    if (Text rank = process.variable(name)) return rank;
+  }
+  return process.variable("SLURM_LOCALID");
+}
+
+/// For a process that the driver does not list, as happens across PID namespaces.
+const Gpu* intended_gpu(const Node& node, const Process& process) {
+  if (node.gpus.size() == 1) return node.gpus.data();
+  const Text visible = process.variable("CUDA_VISIBLE_DEVICES");
+  const std::vector<std::string_view> choices = split(*visible, ',');
+  std::optional<size_t> index =
+      visible && choices.size() == 1 ? std::optional<size_t>(0) : numbered(*local_rank(process), "");
+  if (!index || (visible && *index >= choices.size())) return nullptr;
+  if (visible) {
+    const std::string_view choice = choices[*index];
+    const auto named =
+        std::ranges::find_if(node.gpus, [&](const Gpu& gpu) { return gpu.driver.text("uuid").is(choice); });
+    if (named != node.gpus.end()) return &*named;
+    // Slurm numbers a task's GPUs from 0 inside its cgroup, which says nothing about the node's numbers.
+    if (process.facts.flag("slurm").is(true) && choices.size() < node.gpus.size()) return nullptr;
+    index = numbered(choice, "");
+  }
+  return index && *index < node.gpus.size() ? &node.gpus[*index] : nullptr;
+}
+
+/// The ranks are the processes on a GPU. Failing that, those that a launcher numbered, and failing that, all.
+void find_processes(Node& node) {
+  std::vector<Process> all;
+  std::vector<Process> on_gpus;
+  for (const Facts& facts : (node.facts / "job").numbered_children("")) {
+    all.push_back({fmt::format("pid {}", facts.name()), facts});
+    const auto used = std::ranges::find_if(node.gpus, [&](const Gpu& gpu) {
+      return std::ranges::count(words(*gpu.driver.text("processes")), facts.name()) > 0;
+    });
+    if (used == node.gpus.end()) continue;
+    // A rank can also hold a context on the first GPU.
+    const Gpu* intended = intended_gpu(node, all.back());
+    const bool uses_it =
+        intended != nullptr && std::ranges::count(words(*intended->driver.text("processes")), facts.name()) > 0;
+    on_gpus.push_back({all.back().label, facts, uses_it ? intended : &*used});
+  }
+  node.has_job = !all.empty();
+  if (!on_gpus.empty() || !node.has_job) {
+    node.processes = node.has_job ? on_gpus : std::vector<Process>{{"", node.facts / "job/self"}};
+    return;
+  }
+  const bool has_torch_ranks =
+      std::ranges::any_of(all, [](const Process& each) { return each.variable("LOCAL_RANK").known; });
+  for (const Process& process : all) {
+    const Process parent{"", node.facts / "job" / *process.facts.text("status", "PPid")};
+    const Text rank = has_torch_ranks ? process.variable("LOCAL_RANK") : local_rank(process);
+    const Text parents_rank = has_torch_ranks ? parent.variable("LOCAL_RANK") : local_rank(parent);
+    if (rank && !parents_rank.is(*rank)) node.processes.push_back(process);
+  }
+  if (node.processes.empty()) node.processes = all;
+  for (Process& process : node.processes) process.gpu = intended_gpu(node, process);
+}
+
+}  // namespace
+
+bool PciDevice::is_virtual_function() const {
+  constexpr int64_t mlx5_virtual_function = 0x101e;
+  return facts.text("physfn") || contains(*facts.text("name"), "Virtual Function") ||
+         (vendor == hardware::mellanox_vendor && (device == mlx5_virtual_function || device == 0x101c ||
+                                                  device == 0x1018 || device == 0x101a || device == 0x1016));
+}
+
+std::vector<const PciDevice*> PciDevice::bridges() const {
+  std::vector<const PciDevice*> above;
+  for (const PciDevice* bridge = parent; bridge != nullptr; bridge = bridge->parent) above.push_back(bridge);
+  return above;
+}
+
+Number PciDevice::link(std::string_view name) const {
+  Number value = facts.number(name);
+  if (value.entry == nullptr) {
+    if (Number saved = (facts / "config").number(name); saved || facts.text("config").entry != nullptr)
+      value = std::move(saved);
+  }
+  constexpr double most = 128;  // A device that does not answer reads as all ones.
+  return derived(value, *value > 0 && *value <= most && *value != 63 ? std::optional(*value) : std::nullopt);
+}
+
+const PciDevice* shared_bridge(const PciDevice& first, const PciDevice& second) {
+  const std::vector<const PciDevice*> above_first = first.bridges();
+  const auto found = std::ranges::find_first_of(above_first, second.bridges());
+  return found == above_first.end() ? nullptr : *found;
+}
+
+bool Gpu::is_under_load() const { return *driver.number("utilization") >= 80; }
+
+Text Port::state() const {
+  const Text text = facts.text("state");
+  const std::string_view name = trim(after(*text, ":").value_or(*text));
+  return derived(text, is_one_of(name, {"ACTIVE", "DOWN", "INIT", "ARMED"}) ? std::optional(name) : std::nullopt);
+}
+
+Text Port::link_layer() const { return facts.one_of("link_layer", {"InfiniBand", "Ethernet"}); }
+
+bool Port::is_efa() const {
+  return pci != nullptr ? hardware::is_efa(pci->vendor, pci->device)
+                        : starts_with_any(label, {"efa", "rdmap"}) && !link_layer();
+}
+
+Text Port::interface() const {
+  const Text own = facts.text("interface");
+  return own ? own : adapter.text("interface");
+}
+
+Text Process::variable(std::string_view name) const {
+  const Text set = (facts / "environment").text(name);
+  const Text configured = (facts / "nccl_conf").text(name);
+  return set || !configured ? set : configured;
+}
+
+Text Process::library(std::string_view stem) const {
+  const Text loaded = (facts / "loaded").text(stem);
+  return loaded ? loaded : (facts / "installed").text(stem);
+}
+
+Node::Node(const Snapshot& saved, const Site& expectations)
+    : snapshot(saved), site(expectations), facts(saved), architecture(facts.text("host/architecture")) {
+  find_cpus(*this);
+  find_pci(*this);
+  find_gpus(*this);
+  find_network(*this);
+  find_processes(*this);
+  is_guest = node::is_guest(*this);
+  // Other Arm servers have Grace's cores, and a DGX Spark has its maker.
+  is_grace = (chip() != nullptr && chip()->mounting == Mounting::superchip) ||
+             facts.text("/sys/devices/soc0/soc_id").is("jep106:036b:0241");
+  const Facts self = facts / "job/self";
+  is_confined = self.flag("container").is(true) || self.flag("slurm").is(true) || self.text("environment/SLURM_JOB_ID");
+}
+
+std::vector<const NumaNode*> Node::cpu_nodes() const {
+  std::vector<const NumaNode*> found;
+  for (const NumaNode& numa : numa_nodes) {
+    if (numa.cpus->any()) found.push_back(&numa);
+  }
+  return found;
+}
+
+Ids Node::local_cpus(const Gpu& gpu) const {
+  if (gpu.pci == nullptr) return gpu.driver.ids("cpus");
+  const Number id = gpu.pci->facts.number("numa_node");
+  const auto home =
+      std::ranges::find_if(numa_nodes, [&](const NumaNode& numa) { return id.is(static_cast<double>(numa.id)); });
+  if (home != numa_nodes.end() && home->cpus->any()) return home->cpus;
+  const Ids listed_cpus = gpu.pci->facts.ids("local_cpulist");
+  return derived(listed_cpus, *id >= 0 ? std::optional(*listed_cpus) : std::nullopt);
+}
+
+Text Node::kernel_argument(std::string_view name) const {
+  const Text line = facts.text("/proc/cmdline");
+  std::string_view value;
+  for (const std::string_view argument : words(*line)) {
+    if (before_any(argument, "=") == name) value = after(argument, "=").value_or("");
+  }
+  return derived(line, std::optional(value));
+}
+
+std::string Node::platform() const {
+  std::vector<std::string> parts{chip() != nullptr ? chip()->platform : "generic"};
+  if (is_guest) parts.emplace_back(*is_guest ? "virtual machine" : "bare metal");
+  if (facts.flag("job/self/container").is(true)) parts.emplace_back("container");
+  return join(parts, ", ");
+}
+
+}  // namespace onpar::node

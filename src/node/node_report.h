@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "node/checks.h"
+#include "node/traits.h"
+
+namespace onpar::node {
+
+/// All that an audit keeps of one node. It does not refer to the snapshot.
+struct NodeReport {
+  std::string name;
+  std::string platform;
+  std::string chip;
+  std::string taken_at;
+  std::optional<int64_t> cpus;
+  std::optional<int64_t> gpus;
+  std::string nvlink_cluster;  ///< Empty outside a multi-node NVLink domain.
+  std::string nvlink_clique;
+  std::vector<std::string> root_would_add;
+  std::vector<CheckResult> results;
+  Traits traits;
+};
+
+/// Judges one snapshot by every rule.
+NodeReport report_on(const Snapshot& snapshot, const Site& site);
+
+}  // namespace onpar::node

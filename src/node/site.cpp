@@ -1,0 +1,160 @@
+#include "node/site.h"
+
+#include <algorithm>
+
+// Its assertions are reached by some malformed files, which it then refuses properly.
+#define TOML_ASSERT(expression) static_cast<void>(0)
+#include <toml++/toml.h>
+
+#include "base/text.h"
+#include "node/checks.h"
+
+namespace onpar::node {
+namespace {
+
+// toml++ bounds the nesting of values, but not that of dotted keys.
+constexpr std::ptrdiff_t max_dots_in_a_line = 200;
+
+/// Reads the keys of one table into fields, and remembers the first thing that is wrong.
+class TableReader {
+ public:
+  explicit TableReader(const toml::table& table) : table_(table) {}
+
+  template <typename T>
+  TableReader& read(std::string_view key, T& field) {
+    known_.push_back(key);
+    if (const toml::node* value = table_.get(key)) convert(key, *value, field);
+    return *this;
+  }
+
+  [[nodiscard]] Result<void> finish() const {
+    for (const auto& [key, value] : table_) {
+      if (std::ranges::count(known_, key.str()) > 0) continue;
+      const auto likely = closest(key.str(), known_);
+      return error("line {}: unknown key '{}'. {}", value.source().begin.line, shortened(key.str(), 60),
+                   likely ? fmt::format("Did you mean {}?", *likely) : "docs/audit.md lists the keys.");
+    }
+    return outcome_;
+  }
+
+ private:
+  void refuse(std::string_view key, const toml::node& value, std::string_view wanted) {
+    if (outcome_) outcome_ = error("line {}: {} must be {}", value.source().begin.line, key, wanted);
+  }
+
+  template <typename T>
+  void convert(std::string_view key, const toml::node& value, T& field) {
+    if constexpr (std::is_same_v<T, const toml::table*>) {
+      field = value.as_table();
+      if (field == nullptr) refuse(key, value, "a table");
+    } else if constexpr (std::is_same_v<T, std::string> || std::is_same_v<T, bool>) {
+      field = value.value_exact<T>().value_or(T{});
+      if (!value.is<T>()) refuse(key, value, std::is_same_v<T, bool> ? "true or false" : "text in quotes");
+    } else {
+      field = value.is_number() ? value.value<T>().value_or(-1) : -1;
+      if (!(field >= 0 && field < 1'000'000)) refuse(key, value, "a number from 0 to 999999");
+    }
+  }
+
+  /// One value may stand for a list of one.
+  template <typename T>
+  void convert(std::string_view key, const toml::node& value, std::vector<T>& field) {
+    field.clear();
+    if (const toml::array* items = value.as_array()) {
+      for (const toml::node& item : *items) convert(key, item, field.emplace_back());
+    } else {
+      convert(key, value, field.emplace_back());
+    }
+  }
+
+  const toml::table& table_;
+  std::vector<std::string_view> known_;
+  Result<void> outcome_;
+};
+
+Result<hardware::Chip> read_chip(const toml::table& table) {
+  const std::string name = table["name"].value_or(std::string());
+  const auto built_in = std::ranges::find(hardware::known_chips(), name, &hardware::Chip::name);
+  hardware::Chip chip = built_in == hardware::known_chips().end() ? hardware::Chip{.platform = name} : *built_in;
+  std::string mounting;
+  ONPAR_TRY(TableReader(table)
+                .read("name", chip.name)
+                .read("platform", chip.platform)
+                .read("vendor", chip.vendor)
+                .read("device_ids", chip.device_ids)
+                .read("printed_names", chip.printed_names)
+                .read("mounting", mounting)
+                .read("gpus_per_node", chip.gpus_per_node)
+                .read("compute_capability", chip.compute_capability)
+                .read("pcie_generation", chip.pcie_generation)
+                .read("nvlinks", chip.nvlinks)
+                .read("nvlink_gbs", chip.nvlink_gbs)
+                .read("rail_gbps", chip.rail_gbps)
+                .read("numa_nodes_per_socket", chip.numa_nodes_per_socket)
+                .finish());
+  const auto line = table.source().begin.line;
+  if (name.empty() || chip.device_ids.empty()) return error("line {}: a new chip needs a name and device_ids", line);
+  if (mounting == "card") chip.mounting = hardware::Mounting::card;
+  if (mounting == "baseboard") chip.mounting = hardware::Mounting::baseboard;
+  if (mounting == "superchip") chip.mounting = hardware::Mounting::superchip;
+  if (!is_one_of(mounting, {"", "card", "baseboard", "superchip"})) {
+    return error("line {}: mounting must be card, baseboard or superchip", line);
+  }
+  std::ranges::sort(chip.gpus_per_node);
+  return chip;
+}
+
+Result<Waiver> read_waiver(const toml::table& table) {
+  Waiver waiver;
+  ONPAR_TRY(TableReader(table)
+                .read("id", waiver.id)
+                .read("reason", waiver.reason)
+                .read("nodes", waiver.nodes)
+                .read("subject", waiver.subject)
+                .finish());
+  const std::string line = fmt::format("line {}", table.source().begin.line);
+  ONPAR_TRY(about(line, require_known_check(waiver.id)));
+  if (trim(waiver.reason).empty()) return error("{}: the waiver of {} needs a reason", line, waiver.id);
+  return waiver;
+}
+
+Result<toml::table> parse_toml(std::string_view text) {
+  for (const std::string_view line : split(text, '\n')) {
+    if (std::ranges::count(line, '.') > max_dots_in_a_line) {
+      return error("a line has more than the limit of {} dots", max_dots_in_a_line);
+    }
+  }
+  try {
+    return toml::parse(text);
+  } catch (const toml::parse_error& failure) {
+    return error("line {}: {}", failure.source().begin.line, failure.description());
+  }
+}
+
+}  // namespace
+
+Result<Site> parse_site(std::string_view toml_text) {
+  const toml::table document = ONPAR_TRY(parse_toml(toml_text));
+  const toml::table* expected = nullptr;
+  std::vector<const toml::table*> chips;
+  std::vector<const toml::table*> waivers;
+  ONPAR_TRY(TableReader(document).read("expect", expected).read("chip", chips).read("waive", waivers).finish());
+
+  Site site;
+  if (expected != nullptr) {
+    ONPAR_TRY(TableReader(*expected)
+                  .read("gpus", site.gpus)
+                  .read("rails", site.rails)
+                  .read("rail_gbps", site.rail_gbps)
+                  .read("fabric_has_spines", site.fabric_has_spines)
+                  .read("cpu_turbo_mhz", site.cpu_turbo_mhz)
+                  .read("numa_nodes_per_socket", site.numa_nodes_per_socket)
+                  .read("power_profiles", site.power_profiles)
+                  .finish());
+  }
+  for (const toml::table* chip : chips) site.chips.push_back(ONPAR_TRY(read_chip(*chip)));
+  for (const toml::table* waiver : waivers) site.waivers.push_back(ONPAR_TRY(read_waiver(*waiver)));
+  return site;
+}
+
+}  // namespace onpar::node

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "node/snapshot.h"
+#include "result/document.h"
+
+namespace onpar::node {
+
+/// Where one node's evidence is. Snapshots and trees are read only when they are judged, so a fleet fits in memory.
+struct NodeSource {
+  enum class Kind { snapshot, tree, loaded };
+
+  Kind kind = Kind::loaded;
+  std::string path;
+  Snapshot loaded;       ///< Tool output, or a snapshot that came through a pipe.
+  bool is_named = true;  ///< Given by the user, and not merely found in a folder.
+};
+
+struct Sources {
+  std::vector<NodeSource> nodes;
+  std::vector<Input> inputs;
+};
+
+/// Each snapshot is a node, and so is each folder that holds sys/ or proc/. All other files together are one node,
+/// unless one tool's output comes twice: then each folder is a node, and in a folder each repeat.
+Result<Sources> find_sources(std::span<const std::string> paths);
+
+/// The snapshot has a name: the host's, or else the file's or folder's.
+Result<Snapshot> load(NodeSource source);
+
+}  // namespace onpar::node

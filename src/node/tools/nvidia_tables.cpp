@@ -1,0 +1,91 @@
+#include <algorithm>
+
+#include "base/text.h"
+#include "node/parsing.h"
+#include "node/tools/tool.h"
+
+namespace onpar::node {
+namespace {
+
+bool is_path_kind(std::string_view cell) {
+  return is_one_of(cell, {"X", "SYS", "SOC", "NODE", "PHB", "PXB", "PIX", "C2C"}) || numbered(cell, "NV");
+}
+
+bool is_topology_header(std::string_view line) {
+  if (!line.starts_with("GPU0")) return false;
+  const std::vector<std::string_view> cells = words(line);
+  return cells.size() > 1 && cells[0] == "GPU0" && (contains(line, "CPU Affinity") || cells[1] == "GPU1");
+}
+
+void read_topology_row(ToolOutput& output, const Line& line, std::span<const std::string_view> columns) {
+  const std::vector<std::string_view> cells = words(line.text);
+  const std::optional<size_t> gpu = cells.size() > 1 ? numbered(cells[0], "GPU") : std::nullopt;
+  if (!gpu || !is_path_kind(cells[1])) return;
+  output.at({.number = line.number});
+  const size_t whole_cells = cells.size() - (line.ended ? 0 : 1);
+  if (whole_cells <= columns.size()) return;
+  for (size_t column = 0; column < columns.size(); ++column) {
+    if (is_path_kind(cells[column + 1]))
+      output.put(fmt::format("gpu/{}/topology/{}", *gpu, columns[column]), cells[column + 1]);
+  }
+  size_t next = columns.size() + 1;
+  for (const std::string_view key : {"cpus", "numa_nodes"}) {
+    if (next < whole_cells) output.put(fmt::format("gpu/{}/{}", *gpu, key), cells[next++]);
+  }
+}
+
+void read_topology(ToolOutput& output) {
+  std::vector<std::string_view> columns;
+  for (const Line& line : output.lines()) {
+    if (!is_topology_header(trim(line.text))) {
+      if (!columns.empty()) read_topology_row(output, line, columns);
+    } else if (columns.empty() || contains(line.text, "CPU Affinity")) {  // The table of topo -p2p has no such column.
+      columns = words(line.text.substr(0, line.text.find("CPU Affinity")));
+    }
+  }
+  output.at({.number = output.lines().back().number});
+  for (const std::string_view column : columns) {
+    const std::optional<size_t> gpu = numbered(column, "GPU");
+    if (!gpu || !names_under(output.entries, fmt::format("gpu/{}/topology", *gpu)).empty()) continue;
+    output.truncated = true;
+    output.put_failure(fmt::format("gpu/{}/topology", *gpu), "the table is cut short");
+  }
+}
+
+bool is_link_line(std::string_view line) {
+  const auto [label, value] = key_and_value(line);
+  return (numbered(label, "Link ") && (value.ends_with("GB/s") || value == "<inactive>")) ||
+         contains(line, "all links are inActive");
+}
+
+void read_links(ToolOutput& output) {
+  std::string gpu = "gpu/0";
+  size_t links = 0;
+  for (const Line& line : output.lines()) {
+    const auto [label, value] = key_and_value(line.text);
+    const std::optional<size_t> index = numbered(label, "GPU ");
+    if (index && contains(value, "(UUID")) {
+      // A list that another GPU follows is whole.
+      if (links > 0) output.put(gpu + "/nvlink_count", std::to_string(links));
+      links = 0;
+      gpu = fmt::format("gpu/{}", *index);
+      output.at({.number = line.number});
+      output.put(gpu + "/name", trim(value.substr(0, value.find("(UUID"))));
+    } else if (is_link_line(trim(line.text))) {
+      output.at({.number = line.number});
+      const std::optional<size_t> link = numbered(label, "Link ");
+      links += link ? 1 : 0;
+      output.put(link ? fmt::format("{}/nvlink/{}", gpu, *link) : gpu + "/nvlink_count", !link ? "0"
+                                                                                         : value == "<inactive>"
+                                                                                             ? "inactive"
+                                                                                             : value);
+    }
+  }
+}
+
+}  // namespace
+
+Tool topology_tool() { return {"nvidia-smi-topo", is_topology_header, read_topology}; }
+Tool nvlink_tool() { return {"nvidia-smi-nvlink", is_link_line, read_links}; }
+
+}  // namespace onpar::node

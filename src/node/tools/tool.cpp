@@ -1,0 +1,142 @@
+#include "node/tools/tool.h"
+
+#include <algorithm>
+#include <array>
+#include <deque>
+
+#include "base/text.h"
+#include "node/kernel_log.h"
+#include "node/parsing.h"
+
+namespace onpar::node {
+namespace {
+
+bool is_fabric_manager_line(std::string_view line) {
+  return (line.starts_with('[') && contains(line, "] [tid ")) || line.starts_with("Fabric Manager version ");
+}
+
+bool is_kernel_line(std::string_view line) {
+  if (contains_any(line, {"NVRM: ", " kernel: ", "SXid ("})) return true;
+  if (line.starts_with('<')) line = after(line, ">").value_or("");
+  if (line.starts_with('[') && contains(line, "] ")) {  // Seconds since boot, or the date that dmesg -T prints.
+    const std::string_view stamp = trim(before_any(line.substr(1), "]"));
+    const std::vector<std::string_view> date = words(stamp);
+    return (parse_number(stamp) && after(stamp, ".").value_or("").size() == 6) ||
+           (date.size() == 5 && date[0].size() == 3 && date[3].size() == 8 && date[3][2] == ':' &&
+            parse_integer(date[4]));
+  }
+  if (line.size() > 32 && line[10] == 'T' && line[19] == ',' && contains("+-", line.substr(26, 1))) return true;
+  const std::vector<std::string_view> record = split(before_any(line.substr(0, 60), ";"), ',');
+  return contains(line, ";") && record.size() >= 4 && parse_integer(record[0]) && parse_integer(record[2]) &&
+         is_one_of(record[3], {"-", "c", "+"});
+}
+
+void read_log(ToolOutput& output, std::string_view key, bool (*is_own)(std::string_view)) {
+  LogEvents events;
+  int64_t count = 0;
+  for (const Line& line : output.lines()) {
+    if (!is_own(trim(line.text))) continue;
+    if (count++ == 0) output.at({.number = line.number});
+    events.take(line.text, line.number);
+  }
+  output.put(key, counted(count, "line"));
+  events.for_each([&](const std::string& event, const std::string& text, int64_t number) {
+    output.at({.number = number});
+    output.put(event, text);
+  });
+}
+
+void read_kernel_log(ToolOutput& output) { read_log(output, "log/kernel", is_kernel_line); }
+void read_fabric_manager_log(ToolOutput& output) { read_log(output, "log/fabric_manager", is_fabric_manager_line); }
+
+/// Where two give the same key, the later one wins.
+std::array<Tool, 12> all_tools() {
+  return {topology_tool(),
+          nvlink_tool(),
+          nvidia_smi_text_tool(),
+          nvidia_smi_xml_tool(),
+          lspci_tool(),
+          turbostat_tool(),
+          lscpu_tool(),
+          numactl_tool(),
+          ibv_devinfo_tool(),
+          ibstat_tool(),
+          Tool{"kernel-log", is_kernel_line, read_kernel_log},
+          Tool{"fabric-manager-log", is_fabric_manager_line, read_fabric_manager_log}};
+}
+
+/// Undoes what mail and chat do to pasted text: quoting, and blanks that do not break.
+std::string unquoted(std::string_view text) {
+  while (text.starts_with("> ") || text == ">") text.remove_prefix(std::min<size_t>(2, text.size()));
+  std::string plain;
+  for (size_t at = text.find("\xC2\xA0"); at != std::string_view::npos; at = text.find("\xC2\xA0")) {
+    plain.append(text.substr(0, at)).append(" ");
+    text.remove_prefix(at + 2);
+  }
+  return plain.append(text);
+}
+
+struct Lines {
+  std::deque<std::string> texts;
+  std::vector<Line> lines;
+};
+
+Result<Lines> lines_of(std::string text) {
+  Lines all;
+  MemorySource source(std::move(text));
+  ONPAR_TRY(for_each_line(source, [&](const Line& line) {
+    if (all.lines.size() <= max_tool_output_lines)
+      all.lines.push_back({all.texts.emplace_back(unquoted(line.text)), line.number, line.ended});
+  }));
+  if (all.lines.size() > max_tool_output_lines)
+    return error("it has more than the limit of {} lines", format_count(max_tool_output_lines));
+  return all;
+}
+
+bool wrote(const Tool& tool, std::span<const Line> lines) {
+  return std::ranges::any_of(lines, [&](const Line& line) { return tool.recognises(trim(line.text)); });
+}
+
+bool is_surely_whole(std::string_view value) {
+  const std::string_view unit = value.substr(value.find_last_of("0123456789") + 1);
+  if (unit.size() == value.size()) return value.size() > 1;  // Words are checked against a vocabulary.
+  return is_one_of(trim(unit), {"x", "W", "C", "%", "us", "MHz", "MiB", "GB/s", "GT/s"});
+}
+
+}  // namespace
+
+void ToolOutput::put(std::string_view key, std::string_view value) {
+  if (!line_.ended && trim(line_.text).ends_with(value) && !is_surely_whole(value)) {
+    truncated = true;
+    return;
+  }
+  entries[std::string(key)] = {shortened(value, 64 * kib), true, fmt::format("{}:{}", name_, line_.number)};
+}
+
+void ToolOutput::put_failure(std::string_view key, std::string_view reason) {
+  entries[std::string(key)] = {std::string(reason), false, fmt::format("{}:{}", name_, line_.number)};
+}
+
+KeyValue key_and_value(std::string_view line) {
+  return {trim(before_any(line, ":")), trim(after(line, ":").value_or(""))};
+}
+
+Result<ToolReading> read_tool_output(Content& content, const std::string& name) {
+  const std::array tools = all_tools();
+  const Lines head = ONPAR_TRY(lines_of(std::string(content.head())));
+  if (std::ranges::none_of(tools, [&](const Tool& tool) { return wrote(tool, head.lines); })) return ToolReading{};
+
+  const Lines all = ONPAR_TRY(lines_of(ONPAR_TRY(read_all(content, max_tool_output_bytes))));
+  ToolOutput output(name, all.lines);
+  ToolReading reading;
+  for (const Tool& tool : tools) {
+    if (!wrote(tool, all.lines)) continue;
+    tool.read(output);
+    reading.kinds.emplace_back(tool.kind);
+  }
+  reading.entries = std::move(output.entries);
+  reading.truncated = output.truncated || content.truncated();
+  return reading;
+}
+
+}  // namespace onpar::node
