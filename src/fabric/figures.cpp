@@ -117,6 +117,7 @@ Json matrix_json(const Series& series) {
   Json json = Json::object();
   json["kind"] = kind_names[static_cast<size_t>(series.kind)];
   json["collective"] = name_of(series.collective);
+  json["variant"] = known(series.variant);
   json["ranks"] = known(series.ranks);
   json["bytes"] = known(series.bytes);
   json["from_table"] = series.runs.empty();
@@ -211,7 +212,9 @@ DebugLog log_from(const std::string& source, const Json& json) {
 }
 
 PairTable table_from(const std::string& source, const Json& matrix) {
-  PairTable table{source, collective_named(text_at(matrix, "collective"))};
+  PairTable table{.source = source,
+                  .collective = collective_named(text_at(matrix, "collective")),
+                  .variant = text_at(matrix, "variant")};
   const Json& nodes = array_at(matrix, "nodes");
   const Json& measured = member(matrix, "measured");
   const Json& firsts = array_at(measured, "first");

@@ -65,7 +65,7 @@ std::vector<Company> company_of(size_t runs, std::span<const Series> all) {
 std::optional<CollectiveRun> as_run(const Series& series, const Setup& setup) {
   if (!series.runs.empty() || series.collective == Collective::unknown || series.reading.level_gbs <= 0)
     return std::nullopt;
-  if (setup.platform == nullptr || !setup.network) return std::nullopt;
+  if (setup.platform == nullptr || !setup.network || !series.variant.empty()) return std::nullopt;
   return CollectiveRun{.source = std::string(series.cells[0].source),
                        .collective = series.collective,
                        .ranks = 2 * std::max(setup.gpus_in_node, 1),

@@ -183,7 +183,7 @@ void read_topology_link(Message& message) {
 
 void read_libfabric(Message& message) {
   Scanner& text = message.text;
-  if (!text.skip("Selected Provider is ") && !text.skip("Selected provider is ")) return;
+  if (!text.skip("Provider is ") && !text.skip("provider is ")) return;
   const std::string_view provider = text.name();
   if (provider == "tcp" || provider == "sockets") {
     return message.note(Sign::socket_network, "NET/OFI Selected Provider is ", provider);
@@ -259,7 +259,7 @@ constexpr auto kinds = std::to_array<MessageKind>({
     {"Connected all rings", read_rings},
     {"NET/Socket : Using ", read_interfaces},
     {"NET/IB", read_infiniband},
-    {"NET/OFI ", read_libfabric},
+    {"NET/OFI Selected ", read_libfabric},
     {"NET/Plugin", read_net_plugin},
     {" ", read_topology_link},
     {"Pattern ", read_pattern},
@@ -300,7 +300,9 @@ void Message::note(Sign sign, std::string_view words, std::string_view field) co
 
 const MessageKind* kind_of_message(std::string_view text) {
   for (const MessageKind& kind : kinds) {
-    if (kind.start[0] == text[0] && text.starts_with(kind.start)) return &kind;
+    if (kind.start[0] == text[0] && text.size() >= kind.start.size() &&
+        kind.start.back() == text[kind.start.size() - 1] && text.starts_with(kind.start))
+      return &kind;
   }
   return nullptr;
 }

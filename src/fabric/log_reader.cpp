@@ -42,10 +42,13 @@ struct NetChannel {
   bool is_direct = false;
 };
 
-// "IB/0(3)/GDRDMA(PCI)/Shared". Anything left over means that the line was torn, and then it proves nothing.
+// "NET/IB/0(3)/GDRDMA(PCI)/Shared". Anything left over means that the line was torn, and then it proves nothing.
 std::optional<NetChannel> parse_net_channel(Scanner text) {
-  NetChannel channel{text.take_while([](char byte) { return is_name_byte(byte) || byte == ' '; })};
-  if (channel.network.size() > 32 || !text.skip("/") || text.take_while(is_digit).empty()) return std::nullopt;
+  const std::string_view whole = text.rest();
+  if (!text.skip("NET/")) return std::nullopt;
+  if (!text.skip("AWS Libfabric")) text.take_while(is_name_byte);
+  NetChannel channel{whole.substr(0, whole.size() - text.rest().size())};
+  if (channel.network.size() > 40 || !text.skip("/") || text.take_while(is_digit).empty()) return std::nullopt;
   if (text.skip("(") && (text.take_while(is_digit).empty() || !text.skip(")"))) return std::nullopt;
   channel.is_direct = text.skip("/GDRDMA");
   text.skip("(PCI)");
@@ -79,14 +82,12 @@ Origin origin_of(std::string_view before) {
   const size_t bracket = before.rfind('[');
   if (bracket == none) return nowhere;
   std::string_view text = before.substr(0, bracket);
-  const bool has_ids = drop_last(text, ' ') && !take_last(text, is_digit).empty() && drop_last(text, ':') &&
-                       !take_last(text, is_digit).empty() && drop_last(text, ':');
-  if (!has_ids) return nowhere;
+  const auto drop_id = [&] {
+    return !take_last(text, [](char byte) { return is_digit(byte); }).empty() && drop_last(text, ':');
+  };
+  if (!drop_last(text, ' ') || !drop_id() || !drop_id()) return nowhere;
   const std::string_view host = take_last(text, is_name_byte);
-  int device = 0;
-  for (const char digit : Scanner(before.substr(bracket + 1, 3)).take_while(is_digit))
-    device = device * 10 + digit - '0';
-  return {host, device, text.size()};
+  return {host, Scanner(before.substr(bracket + 1)).count().value_or(-1), text.size()};
 }
 
 void LogReader::take(const LogLine& line) {
@@ -118,34 +119,43 @@ void LogReader::take(const LogLine& line) {
 void LogReader::take_channel(const LogLine& line) {
   Scanner text(line.message);
   if (!text.skip_past("via ")) return;
+  if (text.skip("P2P/")) return count_transport("P2P", false);
+  if (text.skip("COLLNET/")) return count_transport("COLLNET", false);
+  const bool is_shared_memory = text.skip("SHM") || text.skip("direct shared memory");
+  const std::optional<NetChannel> channel = is_shared_memory ? std::nullopt : parse_net_channel(text);
+  if (!is_shared_memory && !channel) return;
+
   const Origin origin = origin_of(line.before);
   const Message message{text, line.number, log_, host_named(origin.host)};
-  if (text.skip("P2P/")) {
-    transport_ = "P2P";
-  } else if (text.skip("SHM") || text.skip("direct shared memory")) {
-    transport_ = "SHM";
+  if (is_shared_memory) {
     message.note(Sign::shm_channel, "a channel goes via shared memory");
-  } else if (text.skip("COLLNET/")) {
-    transport_ = "COLLNET";
-  } else if (const auto channel = text.skip("NET/") ? parse_net_channel(text) : std::nullopt) {
-    transport_.assign("NET/").append(channel->network).append(channel->is_direct ? "/GDRDMA" : "");
-    if (channel->network == "Socket") message.note(Sign::socket_channel, "a channel goes via NET/Socket");
-    if (!channel->network.ends_with("Socket")) {
-      GpuChannels& gpu = message.host.gpus[std::min(origin.device, most_devices)];
-      ++(channel->is_direct ? gpu.direct : gpu.staged);
-      if (!channel->is_direct) message.note(Sign::staged_channel, "no /GDRDMA on a channel via ", transport_);
-    }
-  } else {
+    return count_transport("SHM", false);
+  }
+  count_transport(channel->network, channel->is_direct);
+  if (channel->network == "NET/Socket") message.note(Sign::socket_channel, "a channel goes via NET/Socket");
+  if (channel->network.ends_with("Socket")) return;
+  GpuChannels& gpu = message.host.gpus[std::min(origin.device, most_devices)];
+  ++(channel->is_direct ? gpu.direct : gpu.staged);
+  if (!channel->is_direct) message.note(Sign::staged_channel, "no /GDRDMA on a channel via ", channel->network);
+}
+
+void LogReader::count_transport(std::string_view name, bool is_direct) {
+  for (Transport& known : transports_) {
+    if (known.is_direct != is_direct || known.name != name) continue;
+    ++known.count;
     return;
   }
-  if (const auto known = log_.transports.find(transport_); known != log_.transports.end()) {
-    ++known->second;
-  } else if (log_.transports.size() < most_transports) {
-    log_.transports.emplace(transport_, 1);
-  }
+  if (transports_.size() < most_transports) transports_.push_back({std::string(name), is_direct, 1});
 }
 
 HostLog& LogReader::host_named(std::string_view name) {
+  // A host's lines tend to come together.
+  if (last_host_.second == nullptr || last_host_.first != name) last_host_ = find_host(name);
+  ++last_host_.second->lines;
+  return *last_host_.second;
+}
+
+std::pair<std::string_view, HostLog*> LogReader::find_host(std::string_view name) {
   constexpr size_t longest_name = 80;
   auto found = hosts_.find(name);
   if (found == hosts_.end()) {
@@ -153,11 +163,13 @@ HostLog& LogReader::host_named(std::string_view name) {
     auto& [key, host] = *log_.hosts.try_emplace(std::string(is_kept ? name : "")).first;
     found = hosts_.emplace(key, &host).first;
   }
-  ++found->second->lines;
-  return *found->second;
+  return *found;
 }
 
 std::optional<DebugLog> LogReader::finish() {
+  for (const Transport& transport : transports_) {
+    log_.transports[transport.name + (transport.is_direct ? "/GDRDMA" : "")] = transport.count;
+  }
   const auto says_something = [](const auto& host) {
     return !host.second.signs.empty() || !host.second.versions.empty() || !host.second.nics.empty();
   };

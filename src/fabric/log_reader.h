@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <vector>
 
 #include "fabric/observations.h"
 
@@ -37,13 +38,22 @@ class LogReader {
   std::optional<DebugLog> finish();
 
  private:
+  struct Transport {
+    std::string name;
+    bool is_direct = false;
+    int64_t count = 0;
+  };
+
   HostLog& host_named(std::string_view name);
+  std::pair<std::string_view, HostLog*> find_host(std::string_view name);
+  void count_transport(std::string_view name, bool is_direct);
   void take_channel(const LogLine& line);
 
   DebugLog log_;
   bool saw_prefix_ = false;
   std::unordered_map<std::string_view, HostLog*> hosts_;  ///< A quicker way into log_.hosts.
-  std::string transport_;
+  std::pair<std::string_view, HostLog*> last_host_;
+  std::vector<Transport> transports_;
 };
 
 }  // namespace onpar::fabric

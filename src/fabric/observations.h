@@ -89,6 +89,7 @@ struct PairTable {
   std::string source;
   Collective collective = Collective::unknown;
   std::vector<PairResult> pairs;
+  std::string variant;  ///< What else sets these tests apart, such as "rail 3". Only like is compared with like.
 };
 
 /// Kinds of line in a debug log that bear on a finding.

@@ -83,7 +83,18 @@ std::string_view without_comment_mark(std::string_view line) {
 
 bool is_rule(std::string_view line) { return line.find_first_not_of("-=+|:,;\" \t") == std::string_view::npos; }
 
+/// From "a,b", "a <-> b", or Slurm's "gpu-[01,07]" and "gpu-[01-02]".
 std::vector<std::string> two_nodes(std::string cell) {
+  if (Scanner list(cell); list.skip_past("[")) {
+    const std::string stem = cell.substr(0, cell.find('['));
+    const std::string first(list.take_while(is_digit));
+    const bool is_range = list.skip("-");
+    const std::string second(is_range || list.skip(",") ? list.take_while(is_digit) : "");
+    const std::optional<int> low = Scanner(first).count();
+    const std::optional<int> high = Scanner(second).count();
+    if (!low || !high || list.rest() != "]" || (is_range && *high != *low + 1)) return {};
+    return {stem + first, stem + second};
+  }
   for (const std::string_view joint : {"<->", "->", "--", " - ", ",", ";", "+", "/", "&"}) {
     if (const size_t at = cell.find(joint); at != std::string::npos) cell.replace(at, joint.size(), " ");
   }
@@ -100,7 +111,10 @@ std::optional<PairsReader::Columns> PairsReader::list_columns(std::string_view h
   for (size_t at = 0; at < columns.headings.size(); ++at) {
     const std::string& name = columns.headings[at];
     if (names_a_node(name)) nodes.push_back(at);
-    if (is_one_of(plain(name), " pair nodepair hostpair ")) both = at;
+    if (is_one_of(plain(name), " pair nodepair hostpair nodes hosts nodelist ")) both = at;
+    if (is_one_of(plain(name), " g gpus gpuspernode ranks size bytes maxbytes rail nic hca algo algorithm ")) {
+      columns.variants.push_back(at);
+    }
     if (is_one_of(plain(name), " collective test op operation benchmark ")) columns.collective = at;
     if (is_one_of(plain(name), " status result state outcome ")) columns.status = at;
   }
@@ -174,7 +188,7 @@ void PairsReader::take_row(const Line& line) {
       const std::string& name = cells[columns.first];
       if (columns.headings[at].empty() || columns.headings[at] == name) continue;
       // A matrix is filled with zeros before the results go in.
-      add({.pair = {name, columns.headings[at]}}, parse_number(cells[at]) == 0.0 ? "" : cells[at]);
+      add({table_for(cells), {name, columns.headings[at]}}, parse_number(cells[at]) == 0.0 ? "" : cells[at]);
     }
     return;
   }
@@ -185,12 +199,32 @@ void PairsReader::take_row(const Line& line) {
     ++reading_.skipped;
     return;
   }
-  Entry entry{.pair = {names[0], names[1]}};
-  if (columns.collective) entry.collective = collective_named(cells[*columns.collective]);
+
   // With a figure beside it, "FAIL" only means that the figure missed somebody's bar.
   const bool has_failed = columns.status && state_of(cells[*columns.status]) == State::failed &&
                           state_of(cells[columns.bandwidth]) == State::untested;
-  add(std::move(entry), has_failed ? "failed" : cells[columns.bandwidth]);
+  add({table_for(cells), {names[0], names[1]}}, has_failed ? "failed" : cells[columns.bandwidth]);
+}
+
+size_t PairsReader::table_for(const std::vector<std::string>& cells) {
+  const Columns& columns = *columns_;
+  const Collective collective = columns.collective ? collective_named(cells[*columns.collective]) : Collective::unknown;
+  std::vector<std::string> parts;
+  if (columns.collective && collective == Collective::unknown) parts.push_back(cells[*columns.collective]);
+  for (const size_t at : columns.variants) parts.push_back(columns.headings[at] + " " + cells[at]);
+  const std::string variant = shortened(join(parts, ", "), 80);
+  std::vector<PairTable>& tables = reading_.observations.tables;
+  for (size_t at = 0; at < tables.size(); ++at) {
+    if (tables[at].collective == collective && tables[at].variant == variant) return at;
+  }
+  constexpr size_t most_tests = 256;
+  if (tables.size() == most_tests) {
+    error_ = error("it has more than the limit of {} kinds of test: check the column for '{}'", most_tests,
+                   printable(variant))
+                 .value();
+  }
+  tables.push_back({.source = source_, .collective = collective, .variant = variant});
+  return tables.size() - 1;
 }
 
 void PairsReader::add(Entry entry, std::string_view figure) {
@@ -221,11 +255,11 @@ Result<Reading> PairsReader::finish() {
     }
     if (pair.state == State::measured) pair.busbw_gbs = *numbers[at] * entries_[at].to_gbs;
     if (pair.state == State::measured && pair.busbw_gbs == 0) pair.state = State::failed;
-    auto table = std::ranges::find(tables, entries_[at].collective, &PairTable::collective);
-    if (table == tables.end()) table = tables.insert(table, {.source = source_, .collective = entries_[at].collective});
-    table->pairs.push_back(std::move(pair));
+    tables[entries_[at].table].pairs.push_back(std::move(pair));
   }
-  if (columns_ && columns_->separator != ' ' && tables.empty()) {
+  std::erase_if(tables, [](const PairTable& table) { return table.pairs.empty(); });
+  // Blanks, or a single column of nodes, are too little to be sure that pairs were meant.
+  if (columns_ && columns_->separator != ' ' && columns_->first != columns_->second && tables.empty()) {
     return error("it has the heading of a table of pairs, but no row with two nodes and a bandwidth");
   }
   return std::move(reading_);

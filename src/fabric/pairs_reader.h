@@ -36,11 +36,12 @@ class PairsReader {
     size_t bandwidth = 0;
     std::optional<size_t> collective;
     std::optional<size_t> status;
+    std::vector<size_t> variants;
     double to_gbs = 1;
   };
 
   struct Entry {
-    Collective collective = Collective::unknown;
+    size_t table = 0;
     PairResult pair;
     double to_gbs = 1;
   };
@@ -49,6 +50,7 @@ class PairsReader {
   static std::optional<Columns> matrix_columns(std::string_view heading, std::string_view row, char separator);
   void take_line(const Line& line);
   void take_row(const Line& line);
+  size_t table_for(const std::vector<std::string>& cells);
   void add(Entry entry, std::string_view figure);
 
   std::string source_;

@@ -16,7 +16,14 @@ constexpr size_t most_listed = 8;
 constexpr size_t most_evidence = 4;
 
 std::string in_collective(const Series& series) {
-  return series.collective == Collective::unknown ? "" : fmt::format(" in {}", name_of(series.collective));
+  const std::string name =
+      series.collective == Collective::unknown ? "" : fmt::format(" in {}", name_of(series.collective));
+  return series.variant.empty() ? name : fmt::format("{} ({})", name, series.variant);
+}
+
+bool differ_only_in_collective(const Series& first, const Series& second) {
+  return first.kind == second.kind && first.ranks == second.ranks && first.variant == second.variant &&
+         first.collective != second.collective;
 }
 
 std::string healthy_level(const Series& series) {
@@ -119,8 +126,7 @@ class PeerChecker {
     const Series& series = *worst->series;
     const NodeReading& node = worst->node();
     const auto spared = std::ranges::find_if(places, [&](const Place& place) {
-      return place.series->kind == series.kind && place.series->ranks == series.ranks &&
-             place.series->collective != series.collective && place.node().standing == Standing::cleared;
+      return differ_only_in_collective(*place.series, series) && place.node().standing == Standing::cleared;
     });
     const bool has_majority = std::ranges::count(series.reading.nodes, Standing::cleared, &NodeReading::standing) >= 2;
     const bool is_proven =
@@ -214,8 +220,7 @@ class PeerChecker {
     const Series& series = *worst;
     const MatrixReading& reading = series.reading;
     const auto spared = std::ranges::find_if(all_, [&](const Series& other) {
-      return other.kind == Kind::pairs && other.collective != series.collective && other.has_quorum() &&
-             other.reading.groups.empty();
+      return differ_only_in_collective(other, series) && other.has_quorum() && other.reading.groups.empty();
     });
     // A hop more between switches costs a few percent by design.
     constexpr double by_design_above = 0.90;

@@ -126,15 +126,16 @@ Series series_of_runs(const Observations& side, std::vector<size_t> indices, dou
 }
 
 void add_table_series(const Observations& side, double bar, std::vector<Series>& all) {
-  std::map<Collective, std::vector<NamedResult>> by_collective;
+  std::map<std::pair<Collective, std::string>, std::vector<NamedResult>> by_test;
   for (const PairTable& table : side.tables) {
     for (const PairResult& pair : table.pairs) {
-      by_collective[table.collective].push_back(
+      by_test[{table.collective, table.variant}].push_back(
           {pair.first, pair.second, {.state = pair.state, .gbs = pair.busbw_gbs, .source = table.source}});
     }
   }
-  for (const auto& [collective, results] : by_collective)
-    fill(all.emplace_back(Series{.collective = collective}), results, bar);
+  for (const auto& [test, results] : by_test) {
+    fill(all.emplace_back(Series{.collective = test.first, .variant = test.second}), results, bar);
+  }
 }
 
 }  // namespace

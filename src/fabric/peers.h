@@ -20,6 +20,7 @@ struct Series {
 
   Kind kind = Kind::pairs;
   Collective collective = Collective::unknown;
+  std::string variant;
   int ranks = 0;
   int64_t bytes = 0;  ///< The size at which the runs are compared; 0 for a table.
   bool reaches_plateau = true;

@@ -195,21 +195,23 @@ void compare_runs(ReferenceCheck& check, const Repeats& ours, const Repeats& the
   check.findings.push_back(std::move(finding));
 }
 
-std::map<Collective, std::vector<double>> pair_speeds(const Observations& side) {
-  std::map<Collective, std::vector<double>> speeds;
+using PairSpeeds = std::map<std::pair<Collective, std::string>, std::vector<double>>;
+
+PairSpeeds pair_speeds(const Observations& side) {
+  PairSpeeds speeds;
   for (const PairTable& table : side.tables) {
     for (const PairResult& pair : table.pairs) {
-      if (pair.busbw_gbs > 0) speeds[table.collective].push_back(std::log(pair.busbw_gbs));
+      if (pair.busbw_gbs > 0) speeds[{table.collective, table.variant}].push_back(std::log(pair.busbw_gbs));
     }
   }
   return speeds;
 }
 
 void compare_tables(ReferenceCheck& check, const Observations& ours, const Observations& reference, double bar) {
-  const std::map<Collective, std::vector<double>> theirs = pair_speeds(reference);
-  for (const auto& [collective, speeds] : pair_speeds(ours)) {
-    if (!theirs.contains(collective)) continue;
-    const Comparison comparison = compare(speeds, theirs.at(collective));
+  const PairSpeeds theirs = pair_speeds(reference);
+  for (const auto& [test, speeds] : pair_speeds(ours)) {
+    if (!theirs.contains(test)) continue;
+    const Comparison comparison = compare(speeds, theirs.at(test));
     const std::string clause = fmt::format("The mean pair reaches {} of the reference", format_share(comparison.ratio));
     if (const std::optional<Status> status = record(check, comparison, clause, true, bar)) {
       check.findings.push_back({.id = "nccl.low-bandwidth",

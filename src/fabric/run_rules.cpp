@@ -119,14 +119,15 @@ BandwidthCheck short_range(const CollectiveRun& run, const Curve& curve) {
 
 BandwidthCheck without_yardstick(const CollectiveRun& run, const Point& plateau, const Setup& setup,
                                  BandwidthCheck check) {
-  const bool spans = spans_nodes(run, setup).value_or(true);
+  const std::optional<bool> spans = spans_nodes(run, setup);
   const bool has_ceiling = could_have_yardstick(run, setup);
-  const bool lacks_network = spans && has_ceiling && !setup.network;
-  const bool lacks_platform = setup.platform == nullptr && has_ceiling;
-  const std::string_view reason = lacks_network    ? "the network is not known"
-                                  : lacks_platform ? "the platform is not known"
-                                                   : "no figure is published for such a run";
-  check.level = lacks_network || lacks_platform ? Level::open : Level::not_judged;
+  const bool lacks_network = has_ceiling && spans.value_or(false) && !setup.network;
+  const bool lacks_platform = has_ceiling && setup.platform == nullptr;
+  std::string_view reason = "no figure is published for such a run";
+  if (has_ceiling && !spans) reason = "its nodes are not known";
+  if (lacks_platform) reason = "the platform is not known";
+  if (lacks_network) reason = "the network is not known";
+  check.level = lacks_network || lacks_platform || (has_ceiling && !spans) ? Level::open : Level::not_judged;
   check.clause = fmt::format("{} reaches {}, but {}", describe(run), format_gbs(plateau.gbs), reason);
   std::string summary = check.clause + ".";
   if (check.yardstick) {

@@ -10,7 +10,11 @@
 namespace onpar::fabric {
 
 constexpr bool is_letter(char byte) { return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z'); }
-constexpr bool is_name_byte(char byte) { return is_letter(byte) || is_digit(byte) || byte == '_' || byte == '-'; }
+
+// An object, so that the loops that take it are compiled with it inside.
+inline constexpr auto is_name_byte = [](char byte) {
+  return is_letter(byte) || is_digit(byte) || byte == '_' || byte == '-';
+};
 
 /// Walks the fields of one line. A step that does not match takes nothing.
 class Scanner {
@@ -42,7 +46,7 @@ class Scanner {
   }
 
   Scanner& skip_blanks() {
-    take_while(is_space);
+    take_while([](char byte) { return is_space(byte); });
     return *this;
   }
 
@@ -55,7 +59,13 @@ class Scanner {
     return take_while([](char byte) { return is_digit(byte) || byte == '.'; }).substr(0, 24);
   }
 
-  std::optional<int64_t> integer() { return parse_integer(skip_blanks().take_while(is_digit)); }
+  std::optional<int64_t> integer() {
+    const std::string_view digits = skip_blanks().take_while([](char byte) { return is_digit(byte); });
+    if (digits.empty() || digits.size() > 18) return std::nullopt;
+    int64_t value = 0;
+    for (const char digit : digits) value = value * 10 + (digit - '0');
+    return value;
+  }
 
   /// For ranks, devices and the like, which are safe to multiply as 64-bit numbers.
   std::optional<int> count() {

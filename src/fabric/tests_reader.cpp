@@ -91,7 +91,7 @@ void TestsReader::take(const Line& line) {
     const size_t last_field = text.rfind(' ') + 1;
     if (text.size() - last_field < 5 && !text.ends_with("N/A")) text = text.substr(0, last_field);
   }
-  if (take_text(text.substr(0, longest_line))) attention_ = attention_span;
+  if (take_text(with_plain_blanks(text.substr(0, longest_line)))) attention_ = attention_span;
 }
 
 void TestsReader::rejoin(const LogLine& line) {
@@ -272,7 +272,7 @@ void TestsReader::end_run() {
     const bool has_more = current.max_bytes > 0 && next > last && next <= static_cast<double>(current.max_bytes);
     if (printed.rows.empty() || has_more) printed.run.ending = Ending::cut;
   }
-  const bool has_header = current.max_bytes > 0 || !printed.devices.empty();
+  const bool has_header = current.max_bytes > 0 || printed.run.collective != Collective::unknown;
   const bool went_wrong = printed.run.ending == Ending::failed || printed.run.failed_checks > 0;
   if (has_header || went_wrong || !printed.rows.empty()) {
     reading_.observations.runs.push_back(complete_run(std::move(printed)));

@@ -64,6 +64,13 @@ std::optional<Half> parse_half(std::span<const std::string> figures, int64_t byt
 
 }  // namespace
 
+std::string with_plain_blanks(std::string_view line) {
+  std::string plain(line);
+  for (size_t at = plain.find("\u00A0"); at != none; at = plain.find("\u00A0", at)) plain.replace(at, 2, " ");
+  std::ranges::replace_if(plain, [](char byte) { return byte == '\t' || byte == '|'; }, ' ');
+  return plain;
+}
+
 std::vector<std::string> fields_of(std::string_view line) {
   // srun's "12: " is glued to the field before it when it lands inside a row.
   Scanner start(line);
@@ -80,9 +87,6 @@ std::vector<std::string> fields_of(std::string_view line) {
     tail.skip(":");
     rest = tail.rest();
   }
-  // Pasting from a web page leaves no-break spaces and the bars of a table.
-  for (size_t at = plain.find("\u00A0"); at != none; at = plain.find("\u00A0", at)) plain[at] = plain[at + 1] = ' ';
-  std::ranges::replace(plain, '|', ' ');
   std::vector<std::string> fields;
   for (std::string_view field : words(plain)) {
     if (has_task && field.ends_with(task)) field.remove_suffix(task.size());

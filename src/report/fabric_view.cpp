@@ -101,6 +101,7 @@ void write_matrices(Page& page, const Json& matrices) {
     const std::optional<double> healthy = number_at(matrix, "healthy_gbs");
     std::vector<std::string>& row = table.emplace_back();
     row.push_back(text_at(matrix, "kind") + (collective == "unknown" ? "" : ", " + collective));
+    if (!text_at(matrix, "variant").empty()) row.back() += ", " + shortened(text_at(matrix, "variant"), 24);
     row.push_back(format_count(std::ssize(array_at(member(matrix, "measured"), "first"))));
     row.push_back(healthy ? gbs_text(*healthy) : "-");
     for (const std::string_view standing : {"cleared", "slow", "suspect", "failed", "untested"}) {

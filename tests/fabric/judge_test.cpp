@@ -1,0 +1,149 @@
+// The runs here are constructed in memory, as a benchmark would hand them over.
+#include <set>
+
+#include <gmock/gmock.h>
+
+#include "base/json.h"
+#include "fabric/samples.h"
+#include "support/locations.h"
+#include "support/results.h"
+#include "support/scratch.h"
+
+namespace onpar::fabric::test {
+namespace {
+
+using enum Collective;
+using onpar::test::error_of;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+Observations one_node(const std::vector<double>& gbs, int64_t largest = 8 * gib, std::string_view gpu = h100) {
+  return {.runs = {run_of(all_reduce, {"a"}, gbs, largest, gpu)}};
+}
+
+Observations four_nodes(const std::vector<double>& gbs, std::string_view gpu = h100,
+                        Collective collective = all_reduce) {
+  return {.runs = {run_of(collective, {"a", "b", "c", "d"}, gbs, 8 * gib, gpu)}};
+}
+
+TEST(Bandwidth, ANodeMeetsTheHealthyFigureAtItsOwnSize) {
+  EXPECT_EQ(judged(one_node({474, 478, 479})).summary,
+            "all_reduce on 8 ranks reaches 479.0 GB/s, 99.6% of the 481 GB/s that a healthy h100-sxm node gives.");
+  EXPECT_THAT(findings_of(judged(one_node({440, 444, 445}))), ElementsAre("warn nccl.low-bandwidth"));
+  EXPECT_THAT(findings_of(judged(one_node({400, 404, 405}))), ElementsAre("fail nccl.low-bandwidth"));
+  EXPECT_THAT(findings_of(judged(one_node({700, 725, 735}, 4 * gib, "NVIDIA B200"))), IsEmpty());
+  EXPECT_EQ(judged(one_node({725, 735, 740}, 8 * gib, "NVIDIA B200")).answer, Verdict::fail);
+}
+
+TEST(Bandwidth, TheFigureOfRingOnlyWarnsAndPointsToNvls) {
+  const Judgement ring = judged(one_node({362, 365, 367}));
+  EXPECT_THAT(findings_of(ring), ElementsAre("warn nccl.low-bandwidth"));
+  EXPECT_THAT(ring.findings[0].summary, HasSubstr("NVLS"));
+}
+
+TEST(Bandwidth, AShortRangeClearsNothingButStillShowsAGrossFault) {
+  EXPECT_THAT(findings_of(judged(one_node({321, 374, 416}, 128 * mib))), ElementsAre("unknown nccl.short-range"));
+  EXPECT_THAT(findings_of(judged(one_node({14, 16, 18}, 64 * mib))), ElementsAre("fail nccl.low-bandwidth"));
+}
+
+TEST(Bandwidth, AnUnknownNetworkCanOnlyBeLowUnderTenGbs) {
+  EXPECT_THAT(findings_of(judged(four_nodes({11, 11, 11}))), ElementsAre("unknown nccl.low-bandwidth"));
+  EXPECT_THAT(findings_of(judged(four_nodes({9, 9, 9}))), ElementsAre("fail nccl.low-bandwidth"));
+  EXPECT_EQ(judged(four_nodes({9, 9, 9}, "Tesla V100-SXM2-16GB")).answer, Verdict::unknown);
+  EXPECT_EQ(judged(four_nodes({9, 9, 9}, h100, alltoall)).answer, Verdict::unknown);
+  EXPECT_EQ(judged(four_nodes({5.8, 5.9, 5.9}), "", "1x50G").answer, Verdict::pass);
+  EXPECT_EQ(judged(four_nodes({380, 382, 384})).answer, Verdict::pass);
+}
+
+TEST(Bandwidth, TheNetworkComesFromTheFlagBeforeTheSnapshot) {
+  const Observations half = four_nodes({188, 190, 191}, "");
+  Options options{.node = NodeHardware{std::string(h100), 8, {400, 400, 400, 400, 400, 400, 400, 400, 400, 400, 100}}};
+  const Judgement by_snapshot = judge(half, {}, options);
+  EXPECT_EQ(by_snapshot.answer, Verdict::fail);
+  EXPECT_THAT(by_snapshot.summary, HasSubstr("48.8% of the 391 GB/s ceiling of 8x400G (from the snapshot)"));
+  options.network = {8, 200};
+  EXPECT_EQ(judge(half, {}, options).answer, Verdict::pass);
+}
+
+TEST(Bandwidth, AFigureAboveTheCeilingIsNoPass) {
+  const Judgement judgement = judged(four_nodes({380, 382, 384}), "", "400G");
+  EXPECT_EQ(judgement.answer, Verdict::unknown);
+  EXPECT_THAT(judgement.findings.at(0).fix, HasSubstr("all the NICs of one node"));
+}
+
+TEST(Curves, ALastingFallFailsAndADipWarns) {
+  EXPECT_EQ(findings_of(judged(four_nodes({300, 380, 120, 110, 100})))[0], "fail nccl.cliff");
+  EXPECT_THAT(findings_of(judged(four_nodes({300, 150, 380, 382, 384}))), ElementsAre("warn nccl.cliff"));
+  Observations disturbed = four_nodes({370, 376, 380, 382, 384});
+  disturbed.runs[0].rows[1].timing.busbw_gbs = disturbed.runs[0].rows[4].timing.busbw_gbs = 150;
+  EXPECT_THAT(findings_of(judged(disturbed)), ElementsAre("warn nccl.unsteady"));
+}
+
+TEST(Reference, TheLargestSharedSizesDecide) {
+  const Observations reference = four_nodes({100, 200, 300, 300, 300});
+  const auto against = [&](const std::vector<double>& gbs) { return judge(four_nodes(gbs), reference, {}); };
+  const Judgement slow = against({100, 200, 270, 270, 270});
+  EXPECT_EQ(slow.summary,
+            "all_reduce on 32 ranks reaches 90.0% of the reference at the largest sizes, up to 8 GiB; the bar is 95%.");
+  EXPECT_THAT(findings_of(slow), ElementsAre("fail nccl.low-bandwidth"));
+  EXPECT_NEAR(*slow.findings[0].cost->percent, 10, 1e-9);
+  EXPECT_THAT(findings_of(against({100, 200, 300, 300, 280})), IsEmpty());
+  EXPECT_THAT(findings_of(against({50, 100, 300, 300, 300})), ElementsAre("warn nccl.low-bandwidth"));
+  EXPECT_EQ(against({100, 200, 200, 210, 300}).answer, Verdict::pass);
+  EXPECT_EQ(against({100, 200, 300, 300, 220}).answer, Verdict::fail);
+  EXPECT_EQ(judge(four_nodes({100, 200, 270, 270, 270}), reference, {.bar = 0.85}).answer, Verdict::pass);
+}
+
+TEST(Reference, RepeatsGiveAnIntervalAndNoiseIsNoDifference) {
+  const auto repeats = [](const std::vector<double>& levels) {
+    Observations all;
+    for (const double gbs : levels) all.add(four_nodes({gbs, gbs, gbs}));
+    return all;
+  };
+  const Judgement steady = judge(repeats({269, 270, 271}), repeats({299, 300, 301}), {});
+  EXPECT_EQ(steady.answer, Verdict::fail);
+  EXPECT_NEAR(*steady.comparison->low, 0.8928, 0.0002);
+  EXPECT_NEAR(*steady.comparison->high, 0.9072, 0.0002);
+  EXPECT_EQ(judge(repeats({240, 310}), repeats({270, 330}), {}).answer, Verdict::unknown);
+}
+
+TEST(Reference, OneOfAnotherKindNeverPassesOrFailsTheRun) {
+  const Judgement other_collective = judge(four_nodes({380, 382, 384}), four_nodes({50, 50, 50}, h100, alltoall), {});
+  EXPECT_EQ(other_collective.answer, Verdict::unknown);
+  EXPECT_THAT(other_collective.summary, HasSubstr("no result of the same collective"));
+  EXPECT_EQ(judge(four_nodes({380, 382, 384}), one_node({474, 478, 479}), {}).answer, Verdict::unknown);
+}
+
+TEST(Reference, ASavedResultServesAsOne) {
+  Observations side = four_nodes({300, 310, 320});
+  side.runs[0].rows[0].timing.wrong.reset();
+  side.tables.push_back({"pairs", alltoall, {{"a", "b", PairResult::State::measured, 90}}});
+  const Json saved{{"collectives", collectives_json(side, {})}, {"fabric", fabric_json(side, {})}};
+  EXPECT_TRUE(saved["collectives"][0]["rows"][0]["wrong"].is_null());
+  const Observations again = observations_from_json("a.log", saved);
+  EXPECT_EQ(collectives_json(again, {}), saved["collectives"]);
+  EXPECT_NEAR(judge(four_nodes({150, 155, 160}), again, {}).comparison->ratio, 0.5, 1e-9);
+  const Observations slower_pairs{.tables = {{"pairs", alltoall, {{"c", "d", PairResult::State::measured, 72}}}}};
+  EXPECT_NEAR(judge(slower_pairs, again, {}).comparison->ratio, 0.8, 1e-9);
+  EXPECT_TRUE(observations_from_json("x", Json{{"collectives", 3}, {"fabric", "none"}}).empty());
+}
+
+TEST(Options, ErrorsNameTheFlagAndTheWayOut) {
+  EXPECT_EQ(error_of(parse_options("h100-smx", "")),
+            "--platform: 'h100-smx' is not a known platform: did you mean h100-sxm?");
+  EXPECT_THAT(error_of(parse_options("", "fast")), testing::AllOf(HasSubstr("--network: 'fast'"), HasSubstr("8x400G")));
+}
+
+TEST(Explanations, EachIsWholeAndInTheManual) {
+  const std::string manual = onpar::test::content_of(onpar::test::project_file("docs/fabric.md"));
+  std::set<std::string_view> ids;
+  for (const Explanation& explanation : explanations()) {
+    EXPECT_TRUE(ids.insert(explanation.id).second);
+    EXPECT_FALSE(explanation.title.empty() || explanation.detail.empty() || explanation.fix.empty());
+    EXPECT_NE(manual.find(fmt::format("`{}`", explanation.id)), std::string::npos) << explanation.id;
+  }
+}
+
+}  // namespace
+}  // namespace onpar::fabric::test

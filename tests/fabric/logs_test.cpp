@@ -1,0 +1,198 @@
+// The logs here are constructed, after the format strings of NCCL 2.4 to 2.30.
+#include <gmock/gmock.h>
+
+#include "base/json.h"
+#include "fabric/samples.h"
+#include "support/results.h"
+
+namespace onpar::fabric::test {
+namespace {
+
+using onpar::test::value_of;
+using testing::ElementsAre;
+using testing::ElementsAreArray;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
+
+using Messages = std::vector<std::string>;
+
+std::string log_of(std::string_view host, const Messages& messages, int device = 0) {
+  std::string text;
+  for (const std::string& message : messages) {
+    const bool warns = message.starts_with("WARN ");
+    text += fmt::format(
+        fmt::runtime(warns ? "\n[2026-01-02 03:04:05] {}:7:9 [{}] net.cc:1 NCCL {}\n" : "{}:7:9 [{}] NCCL INFO {}\n"),
+        host, device, message);
+  }
+  return text;
+}
+
+std::string shape(int nodes, int mnnvl = 0, int local_ranks = 8) {
+  return fmt::format("comm 0x1 rank 0 nRanks {} nNodes {} localRanks {} localRank 0 MNNVL {}", local_ranks * nodes,
+                     nodes, local_ranks, mnnvl);
+}
+
+std::string channel(std::string_view via) { return fmt::format("Channel 00/0 : 8[0] -> 0[0] [receive] via {}", via); }
+
+struct Case {
+  std::string platform;
+  Messages messages;
+  std::vector<std::string> findings;
+};
+
+void expect_all(const std::vector<Case>& cases) {
+  for (const Case& each : cases) {
+    const std::string log = log_of("n1", each.messages);
+    EXPECT_THAT(findings_of(judged(observed(log), each.platform)), ElementsAreArray(each.findings))
+        << each.platform << "\n"
+        << log;
+  }
+}
+
+TEST(DebugLog, EachFaultIsFound) {
+  expect_all({
+      {"", {shape(2), "Using network Socket"}, {"warn nccl.socket-fallback"}},
+      {"",
+       {shape(2), "NET/Socket : Using [0]ib0:192.0.2.1<0>", channel("NET/Socket/0")},
+       {"fail nccl.socket-fallback"}},
+      {"",
+       {shape(2), "NCCL_IB_DISABLE set by environment to 1.", "NET/Socket : Using [0]ib0:192.0.2.1<0>",
+        channel("NET/Socket/0")},
+       {"warn nccl.socket-fallback"}},
+      {"", {shape(2), "NET/OFI Selected provider is tcp, fabric is x (found 1 nics)"}, {"warn nccl.socket-fallback"}},
+      {"", {"Ring 00 : 7 -> 8 [send] via NET/Socket/0"}, {"warn nccl.socket-fallback"}},
+      {"", {channel("NET/IB/0"), channel("NET/IB/0(3)/Shared")}, {"warn nccl.no-gpudirect"}},
+      {"", {shape(2), "Connected all rings, use ring PXN 0 GDR 0"}, {"warn nccl.no-gpudirect"}},
+      {"a100", {channel("SHM/direct/direct")}, {"warn nccl.no-p2p"}},
+      {"", {"NCCL_P2P_DISABLE set by environment to 1", channel("direct shared memory")}, {"warn nccl.no-p2p"}},
+      {"",
+       {"WARN P2P is disabled between NVLINK connected GPUs 1 and 0. This should not be the case"},
+       {"fail nccl.no-p2p"}},
+      {"h100", {shape(1), "NVLS multicast support is not available on dev 0"}, {"warn nccl.no-nvls"}},
+      {"b200", {shape(1), "NCCL_NVLS_ENABLE set by environment to 0."}, {"warn nccl.no-nvls"}},
+      {"",
+       {"WARN Failed to bind NVLink SHARP (NVLS) Multicast memory of size 2 : CUDA error 1"},
+       {"fail nccl.no-nvls"}},
+      {"gb200", {shape(18, 0, 4)}, {"warn nccl.no-mnnvl"}},
+      {"", {"WARN MNNVL (cliqueSize 72) is available but not working on this system."}, {"fail nccl.no-mnnvl"}},
+      {"", {"Could not open XML topology file /opt/topo.xml : No such file or directory"}, {"warn nccl.topo-file"}},
+      {"", {"Detected mixed local Net device counts across ranks (min 7, max 8)."}, {"warn nccl.uneven-nics"}},
+      {"",
+       {"WARN Mismatched NCCL version detected : rank 1 version 22705 rank 0 version 22809"},
+       {"fail nccl.version-mismatch"}},
+      {"", {"Setting affinity for GPU 0 to 01,00000001"}, {"warn nccl.affinity"}},
+      {"",
+       {"ncclTopoGetCpuAffinity: Affinity for GPU 0 is 4. (GPU affinity = 0-47 ; CPU affinity = 4)."},
+       {"warn nccl.affinity"}},
+      {"",
+       {"Affinity for GPU 4 is empty, ignoring. (GPU affinity = 48-95 ; CPU affinity = 0-7)."},
+       {"warn nccl.affinity"}},
+      {"", {"WARN NET/IB : Got completion with error 12, opcode 0, len 0, vendor err 129"}, {"fail nccl.link-error"}},
+      {"", {"WARN NET/IB : mlx5_3:1 Got non-fatal async event: port error(10)"}, {"fail nccl.link-error"}},
+      {"", {"WARN NET/IB: Got completion from peer 192.0.2.9<1> with status=5 opcode=0"}, {"warn nccl.link-error"}},
+  });
+}
+
+TEST(DebugLog, LinesThatOnlyLookAlarmingStayQuiet) {
+  expect_all({
+      {"h100",
+       {shape(1), "NET/IB : No device found.", "Using network Socket", "NET/Plugin: Could not find: libnccl-net.so"}},
+      {"gb200", {shape(2, 1, 4), "Using network Socket", channel("P2P/MNNVL")}},
+      {"", {shape(2), "NET/Socket : Using [0]lo:127.0.0.1<0>", channel("NET/Socket/0")}},
+      {"",
+       {shape(2), "GPU Direct RDMA Disabled for GPU 81000 / HCA 3 (distance 6 > 4)",
+        channel("NET/IB/0/GDRDMA(PCI)/Shared")}},
+      {"", {shape(2), "NET/IB : GPU Direct RDMA Disabled for HCA 0 'mlx5_0'", "DMA-BUF is available on GPU device 0"}},
+      {"",
+       {channel("NET/IB/0/GDRDMA"), channel("NET/IB/0"), channel("NET/IB/0/GDloss 2.5"), channel("NET/IB/0loss 2.5")}},
+      {"", {shape(1), channel("SHM/direct/direct"), "P2P is disabled between connected GPUs 1 and 0."}},
+      {"h100-pcie", {shape(1), channel("SHM/direct/direct"), "NVLS multicast support is not available on dev 0"}},
+      {"a100", {shape(2), "NVLS multicast support is not available on dev 0"}},
+      {"h100",
+       {shape(2), "TUNER/Plugin: Could not find: libnccl-tuner.so", "Setting affinity for GPU 0 to ffff,00000000"}},
+      {"", {"Could not open XML topology file /var/run/nvidia-topologyd/virtualTopology.xml : No such file"}},
+      {"", {"Affinity for GPU 0 is empty, ignoring. (GPU affinity = ; CPU affinity = 0-15)."}},
+      {"",
+       {"WARN NET/IB : mlx5_0:1 Got non-fatal async event: client reregistration(17)",
+        "WARN NET/IB : Got async event : port active"}},
+  });
+}
+
+TEST(DebugLog, OneGpuWithoutGpudirectIsFound) {
+  const Messages direct(4, channel("NET/IB/0/GDRDMA"));
+  const Judgement judgement =
+      judged(observed(log_of("n1", direct) + log_of("n2", direct) + log_of("n2", Messages(4, channel("NET/IB/1")), 1)));
+  EXPECT_EQ(finding_of(judgement, "nccl.no-gpudirect").subject, "n2");
+  EXPECT_THAT(judgement.findings[0].summary, HasSubstr("1 of 2 GPUs"));
+  EXPECT_EQ(judgement.answer, Verdict::unknown);
+}
+
+TEST(DebugLog, TheOddHostIsNamedAcrossFiles) {
+  Observations logs;
+  for (const std::string host : {"n1", "n2", "n3"}) {
+    logs.add(observed(log_of(host, {host == "n3" ? "NCCL version 2.27.5+cuda12.9" : "NCCL version 2.28.9+cuda13.0",
+                                    fmt::format("NET/IB : Using [0]mlx5_0:1/IB {}[RO]; OOB eth0:192.0.2.1<0>",
+                                                host == "n2" ? "" : "[1]mlx5_1:1/IB "),
+                                    "NET/IB : Using [0]mlx5_9:1/IB [1]mlloss 2.5"})));
+  }
+  const Judgement judgement = judged(logs);
+  EXPECT_EQ(finding_of(judgement, "nccl.uneven-nics").subject, "n2");
+  EXPECT_EQ(finding_of(judgement, "nccl.version-mismatch").subject, "n3");
+}
+
+TEST(DebugLog, ALinkErrorNamesItsPeerAndNic) {
+  const Judgement judgement =
+      judged(observed(log_of("n1", {"WARN NET/IB: Got completion from peer 192.0.2.9<4> with "
+                                    "status=IBV_WC_RETRY_EXC_ERR(12) opcode=IBV_WC_SEND(0) hca mlx5_3"})));
+  EXPECT_EQ(evidence_of(judgement.findings.at(0)),
+            "line 2, n1: NET/IB: Got completion from peer 192.0.2.9 with status 12 on mlx5_3\n");
+}
+
+TEST(DebugLog, TextThatTearsIntoALineReachesNoResult) {
+  const Observations torn = observed(
+      "token=hunter2 " +
+      log_of("n1", {"NCCL_ALGO set by environment to Ri token=hunter2", "NCCL_SECRET set by environment to hunter2",
+                    "Using network So token=hunter2", "NCCL_BUFFSIZE set by environment to 8388608.",
+                    "Could not open XML topology file /a.xml token=hunter2", channel("NET/IB token=hunter2")}));
+  const Json log = fabric_json(torn, {})["log"];
+  EXPECT_EQ(log["settings"].dump(), R"({"NCCL_BUFFSIZE":["8388608"]})");
+  EXPECT_THAT(log.dump() + evidence_of(judged(torn).findings.at(0)), Not(HasSubstr("hunter2")));
+  EXPECT_FALSE(value_of(try_reading("Look for the NCCL INFO lines, and note the NCCL version too.\n")));
+}
+
+TEST(DebugLog, ATornHostNameIsNotAnotherHost) {
+  const Observations log =
+      observed(log_of("n1", Messages(12, channel("NET/IB/0/GDRDMA"))) + "loss" + log_of("n1", {"Using network IB"}));
+  EXPECT_THAT(log.logs.at(0).hosts, ElementsAre(testing::Key("n1")));
+}
+
+TEST(DebugLog, ATransportFailsWhenItExplainsAMissedBar) {
+  const Observations staged =
+      observed(log_of("n1", {"NCCL_NET_GDR_LEVEL set by environment to LOC", channel("NET/IB/0")}));
+  const Observations direct = observed(log_of("n1", {channel("NET/IB/0/GDRDMA")}));
+  EXPECT_THAT(findings_of(judge(staged, direct, {})), ElementsAre("warn nccl.no-gpudirect", "warn nccl.differs"));
+  const Judgement slow_job = judge(staged, direct, {.job_misses_bar = true});
+  EXPECT_EQ(findings_of(slow_job)[0], "fail nccl.no-gpudirect");
+  EXPECT_EQ(evidence_of(slow_job.findings[1]),
+            "transports: NET/IB here, NET/IB/GDRDMA in the reference\nNCCL_NET_GDR_LEVEL: LOC here, not set in the "
+            "reference\n");
+  EXPECT_THAT(findings_of(judge(direct, direct, {.job_misses_bar = true})), IsEmpty());
+
+  const Observations saved = observations_from_json("saved", {{"fabric", fabric_json(staged, {})}});
+  for (const Observations& same : {staged, saved}) {
+    EXPECT_THAT(findings_of(judge(staged, same, {.job_misses_bar = true})), ElementsAre("warn nccl.no-gpudirect"));
+  }
+}
+
+TEST(DebugLog, GivesTheCeilingOfTheNicsThatItNames) {
+  Messages nics{"NET/IB: [8] mlx5_8:uverbs8:1/RoCE provider=Mlx5 speed=100000 context=0x1"};
+  for (int nic = 0; nic < 8; ++nic)
+    nics.push_back(fmt::format("NET/IB: [{0}] mlx5_{0}:uverbs{0}:1/IB provider=Mlx5 speed=200000 context=0x1", nic));
+  Observations observations = observed(log_of("n1", nics));
+  observations.runs.push_back(run_of(Collective::all_reduce, {"n1", "n2", "n3"}, {189, 190, 191}));
+  EXPECT_THAT(judged(observations).summary, HasSubstr("97.6% of the 196 GB/s ceiling of 8x200G (from NCCL's log)"));
+}
+
+}  // namespace
+}  // namespace onpar::fabric::test

@@ -1,0 +1,14 @@
+// Feeds the readers of JSON: that of nccl-tests, of rccl-tests and of a saved result. The seeds are constructed.
+#include "fabric_checks.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace onpar;
+  const std::string text(data, data + size);
+  MemorySource source(text);
+  if (const Result<fabric::Reading> reading = fabric::read_tests_json("fuzz", source)) {
+    check_observations(reading->observations);
+  } else if (const Result<Json> side = parse_json(text)) {
+    check_observations(fabric::observations_from_json("fuzz", *side));
+  }
+  return 0;
+}

@@ -1,0 +1,12 @@
+// Feeds the three readers of text: nccl-tests output, NCCL's debug log and tables of pairs. The seeds are constructed.
+#include "fabric_checks.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace onpar;
+  fabric::Reader reader("fuzz");
+  MemorySource source(std::string(data, data + size));
+  if (!for_each_line(source, [&](const Line& line) { reader.take(line); })) return 0;
+  const Result<std::optional<fabric::Reading>> reading = reader.finish();
+  if (reading && *reading) check_observations((*reading)->observations);
+  return 0;
+}

@@ -1,0 +1,48 @@
+#include "report/fabric_view.h"
+
+#include <gmock/gmock.h>
+
+#include "base/json.h"
+
+namespace onpar::report {
+namespace {
+
+std::string view_of(const Json& side) {
+  Page page({});
+  write_fabric_figures(page, side);
+  return page.text();
+}
+
+TEST(FabricView, AThousandNodesTakeAFewLines) {
+  Json side = Json::parse(R"({"collectives": [], "fabric": {
+    "log": {"nccl": ["2.28.9"], "ranks": 16, "nodes": 2, "transports": {"P2P": 1200}, "settings": {"NCCL_ALGO": ["Ring"]}},
+    "matrices": [{"kind": "pairs", "collective": "alltoall", "healthy_gbs": 92, "nodes": [], "measured": {"first": []}}]}})");
+  Json run = Json::parse(R"({"collective": "alltoall", "ranks": 16, "nodes": 2, "plateau": {"bytes": 8589934592},
+    "yardstick": {"kind": "ceiling", "busbw_gbs": 91.7}, "rows": [{"wrong": 0}]})");
+  Json& matrix = side["fabric"]["matrices"][0];
+  for (int node = 0; node < 1024; ++node) {
+    run["plateau"]["busbw_gbs"] = node == 7 ? 45 : 92;
+    side["collectives"].push_back(run);
+    matrix["nodes"].push_back({{"standing", node == 7 ? "slow" : "cleared"}});
+    matrix["measured"]["first"].push_back(node);
+  }
+  EXPECT_EQ(view_of(side),
+            "Collective  Ranks  Nodes   Runs  Bus GB/s         Range     At  Yardstick   Values\n"
+            "alltoall       16      2  1,024      92.0  45.0 to 92.0  8 GiB  92 ceiling  right\n\n"
+            "Peers            Results  Healthy GB/s  Cleared  Slow  Suspect  Failed  Untested\n"
+            "pairs, alltoall    1,024          92.0    1,023     1        0       0         0\n\n"
+            "NCCL        2.28.9, 16 ranks and 2 nodes\n"
+            "Transports  P2P (1,200)\n"
+            "Settings    NCCL_ALGO=Ring\n");
+}
+
+TEST(FabricView, UncheckedValuesAreNotCalledRight) {
+  EXPECT_THAT(view_of(Json::parse(R"({"collectives": [{"rows": [{"wrong": null}]}]})")),
+              testing::HasSubstr("unchecked"));
+  EXPECT_THAT(view_of(Json::parse(R"({"collectives": [{"rows": [{"wrong": 0, "in_place": {"wrong": 2}}]}]})")),
+              testing::HasSubstr("WRONG"));
+  EXPECT_EQ(view_of(Json::parse(R"({"collectives": [], "fabric": null})")), "");
+}
+
+}  // namespace
+}  // namespace onpar::report
