@@ -154,7 +154,9 @@ void read_infiniband(Message& message) {
       return message.note(Sign::nic_without_gdr, "GPU Direct RDMA Disabled for HCA ",
                           text.skip_past("'") ? text.name() : "");
     }
-    return message.note(Sign::nic_with_gdr, "GPU Direct RDMA Enabled for HCA");
+    if (contains(lower_case(text.rest()), "enabled for hca"))
+      message.note(Sign::nic_with_gdr, "GPU Direct RDMA Enabled for HCA");
+    return;
   }
   if (text.rest().starts_with("Got completion from peer") || text.rest().starts_with("Got completion with error")) {
     return read_completion_error(message);

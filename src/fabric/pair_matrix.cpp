@@ -152,6 +152,12 @@ class MatrixReader {
     return is_slow(cell) && stands(cell.first, Standing::cleared) && stands(cell.second, Standing::cleared);
   }
 
+  /// Whether both nodes have done better with others, so that the route held them back.
+  [[nodiscard]] bool is_detour(const Cell& cell) const {
+    const double able = std::min(reading_.nodes[cell.first].best_gbs, reading_.nodes[cell.second].best_gbs);
+    return is_slow(cell) && cell.gbs < able * (1 - gap());
+  }
+
   /// A group stands apart if several of its nodes are slow with outsiders.
   [[nodiscard]] bool stands_apart(const std::vector<size_t>& group) const {
     int nodes = 0;
@@ -177,23 +183,27 @@ class MatrixReader {
     std::ranges::stable_sort(reading_.groups, std::greater(), &std::vector<size_t>::size);
     for (size_t index = 0; index < cells_.size(); ++index) {
       const Cell& cell = cells_[index];
+      if (is_detour(cell)) detours_.push_back(cell.gbs);
       if (!is_slow_between_cleared(cell)) continue;
       const size_t first = group_of_[cell.first];
       const size_t second = group_of_[cell.second];
       const bool crosses = !reading_.groups.empty() && first != second && (is_apart[first] || is_apart[second]);
-      (crosses ? across_ : detours_).push_back(cell.gbs);
-      if (!crosses) reading_.slow_cells.push_back(index);
+      if (crosses) {
+        across_.push_back(cell.gbs);
+      } else {
+        reading_.slow_cells.push_back(index);
+      }
     }
     std::ranges::sort(across_);
     std::ranges::sort(detours_);
     if (!across_.empty()) reading_.between_gbs = middle(across_);
   }
 
-  /// Whether good nodes are seen to be this slow with each other, so that the fabric could be the cause.
-  [[nodiscard]] bool fabric_explains(double gbs) const {
+  /// Whether routes are seen to be this slow, and often enough to account for so many results of one node.
+  [[nodiscard]] bool fabric_explains(double gbs, size_t results) const {
     constexpr double near = 0.03;
     if (!across_.empty() && gbs >= across_.front() * (1 - near) && gbs <= across_.back() * (1 + near)) return true;
-    return between(detours_, gbs * (1 - near), gbs * (1 + near)).size() >= 2;
+    return between(detours_, gbs * (1 - near), gbs * (1 + near)).size() > results / 6;
   }
 
   void weigh_suspect(size_t index) {
@@ -207,21 +217,17 @@ class MatrixReader {
       is_alone |= cell.first == cell.second;
       if (!cell.is_measured() || !stands(cell.other(index), Standing::cleared)) continue;
       ++with_cleared;
-      telling += fabric_explains(cell.gbs) ? 0 : 1;
+      telling += fabric_explains(cell.gbs, node.cells.size()) ? 0 : 1;
       best_with_cleared = std::max(best_with_cleared, cell.gbs);
     }
-    if (is_alone) {
-      node.standing = Standing::slow;
-    } else if (with_cleared == 0) {
-      node.doubt = Doubt::partner;
-    } else if (telling < std::min(with_cleared, 2) || best_with_cleared < node.best_gbs * (1 - gap())) {
-      // In the second case it did better with a doubtful node than with good ones, so the route held it back.
-      node.doubt = Doubt::switch_uplink;
-    } else if (telling < 2) {
-      node.doubt = Doubt::one_result;
-    } else {
-      node.standing = Standing::slow;
+    if (!is_alone) {
+      // If it did better with a doubtful node than with good ones, the route held it back.
+      const bool was_held_back = best_with_cleared < node.best_gbs * (1 - gap());
+      if (telling < 2) node.doubt = Doubt::one_result;
+      if (telling < std::min(with_cleared, 2) || was_held_back) node.doubt = Doubt::switch_uplink;
+      if (with_cleared == 0) node.doubt = Doubt::partner;
     }
+    if (node.doubt == Doubt::none) node.standing = Standing::slow;
   }
 
   /// Many equally slow nodes that never met may just share a slow uplink.
@@ -265,7 +271,7 @@ class MatrixReader {
   std::vector<size_t> group_of_;
   std::vector<std::vector<size_t>> groups_;
   std::vector<double> across_;   ///< Slow results between groups that stand apart, sorted.
-  std::vector<double> detours_;  ///< Other slow results between cleared nodes, sorted.
+  std::vector<double> detours_;  ///< Slow results that neither node accounts for, sorted.
 };
 
 }  // namespace

@@ -125,7 +125,8 @@ std::optional<PairsReader::Columns> PairsReader::list_columns(std::string_view h
   columns.first = nodes.size() == 2 ? nodes[0] : *both;
   columns.second = nodes.size() == 2 ? nodes[1] : *both;
   columns.bandwidth = best - columns.headings.begin();
-  columns.to_gbs = unit_in_gbs(*best);
+  // Bus bandwidth is in bytes by convention, whatever a spreadsheet did to the letters of "GBps".
+  columns.to_gbs = plain(*best).ends_with("busbwgbps") ? 1 : unit_in_gbs(*best);
   return columns;
 }
 

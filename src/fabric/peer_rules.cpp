@@ -103,8 +103,8 @@ class PeerChecker {
     add_untested();
     check_failed_pairs();
     check_split();
+    check_slow_pairs();
     for (const Series& series : all_) {
-      check_slow_pairs(series);
       check_jobs(series);
       check_repeats(series);
     }
@@ -244,25 +244,34 @@ class PeerChecker {
     result_.findings.push_back(std::move(finding));
   }
 
-  void check_slow_pairs(const Series& series) {
-    std::vector<size_t> cells = series.reading.slow_cells;
-    std::ranges::sort(cells, {}, [&](size_t cell) { return series.cells[cell].gbs; });
-    slow_pairs_ += std::ssize(cells);
-    const bool are_many = cells.size() > most_evidence;
-    for (const size_t at : std::span(cells).first(are_many ? 1 : cells.size())) {
-      const Cell& cell = series.cells[at];
-      const std::string others =
-          are_many ? fmt::format(" {} more pairs are slow too.", format_count(std::ssize(cells) - 1)) : "";
+  void check_slow_pairs() {
+    using SlowPair = std::pair<const Series*, const Cell*>;
+    const auto share = [](const SlowPair& pair) { return pair.second->gbs / pair.first->reading.level_gbs; };
+    std::vector<SlowPair> pairs;
+    for (const Series& series : all_) {
+      for (const size_t cell : series.reading.slow_cells) pairs.emplace_back(&series, &series.cells[cell]);
+    }
+    std::ranges::sort(pairs, {}, share);
+    slow_pairs_ = std::ssize(pairs);
+    const bool are_many = pairs.size() > most_evidence;
+    for (const SlowPair& pair : std::span(pairs).first(are_many ? 1 : pairs.size())) {
+      const Series& series = *pair.first;
+      const Cell& cell = *pair.second;
       result_.findings.push_back(
           {.id = "fabric.slow-pair",
            .status = Status::warn,
            .subject = fmt::format("{}, {}", series.names[cell.first], series.names[cell.second]),
-           .summary = fmt::format("The pair reaches {}{}, {} of {}, although each node is fast with others.{}",
-                                  format_gbs(cell.gbs), in_collective(series),
-                                  format_share(cell.gbs / series.reading.level_gbs), healthy_level(series), others),
+           .summary = fmt::format("The pair reaches {}{}, {} of {}, although each node is fast with others.",
+                                  format_gbs(cell.gbs), in_collective(series), format_share(share(pair)),
+                                  healthy_level(series)),
            .cost = shortfall(series, cell.gbs),
-           .evidence = are_many ? evidence_of(series, cells) : std::vector{evidence_of(series, cell)}});
+           .evidence = {evidence_of(series, cell)}});
     }
+    if (!are_many) return;
+    Finding& worst = result_.findings.back();
+    worst.summary += fmt::format(" {} more results are slow in the same way.", format_count(slow_pairs_ - 1));
+    for (const auto& [series, cell] : std::span(pairs).subspan(1, most_evidence))
+      worst.evidence.push_back(evidence_of(*series, *cell));
   }
 
   /// Runs of one shape may differ on purpose, in settings that their output does not show. So these only warn.

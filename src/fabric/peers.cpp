@@ -21,6 +21,13 @@ struct NamedResult {
   Cell cell;
 };
 
+/// By pair, and then the best result first.
+bool is_before(const Cell& a, const Cell& b) {
+  if (a.first != b.first) return a.first < b.first;
+  if (a.second != b.second) return a.second < b.second;
+  return a.gbs != b.gbs ? a.gbs > b.gbs : a.state < b.state;
+}
+
 /// Numbers the nodes so that "n2" comes before "n10", and keeps the best result of each pair.
 void fill(Series& series, const std::vector<NamedResult>& results, double bar) {
   std::unordered_map<std::string_view, size_t> numbers;
@@ -42,10 +49,7 @@ void fill(Series& series, const std::vector<NamedResult>& results, double bar) {
     if (cell.is_measured() && !(cell.gbs > 0)) cell.state = State::failed;
     if (!cell.is_measured()) cell.gbs = 0;
   }
-  std::ranges::sort(cells, [](const Cell& a, const Cell& b) {
-    if (a.first != b.first || a.second != b.second) return a.first != b.first ? a.first < b.first : a.second < b.second;
-    return a.gbs != b.gbs ? a.gbs > b.gbs : a.state < b.state;
-  });
+  std::ranges::sort(cells, is_before);
   constexpr double repeats_within = 0.85;
   for (const Cell& cell : cells) {
     const Cell* best = series.cells.empty() ? nullptr : &series.cells.back();
@@ -82,7 +86,8 @@ Cell cell_of(const CollectiveRun& run, const Curve& curve, int64_t bytes) {
 }
 
 Series::Kind kind_of(const CollectiveRun& run) {
-  const bool names_hosts = run.nodes == std::ssize(run.hosts) && run.nodes > 0 && run.hosts[0] != "localhost";
+  const bool names_hosts =
+      run.nodes == std::ssize(run.hosts) && run.nodes > 0 && !run.hosts[0].empty() && run.hosts[0] != "localhost";
   if (!names_hosts || run.nodes > 2) return Series::Kind::jobs;
   return run.nodes == 1 ? Series::Kind::nodes : Series::Kind::pairs;
 }

@@ -1,3 +1,4 @@
+#include "base/text.h"
 #include "fabric/fabric.h"
 #include "fabric/log_reader.h"
 #include "fabric/pairs_reader.h"
@@ -26,6 +27,16 @@ struct Reader::Parts {
   LogReader log;
   TestsReader tests;
   PairsReader pairs;
+
+  void take(const Line& line) {
+    if (const std::optional<LogLine> logged = as_log_line(line)) {
+      log.take(*logged);
+      tests.take_torn(*logged);
+    } else {
+      tests.take(line);
+      pairs.take(line);
+    }
+  }
 };
 
 Reader::Reader(std::string source)
@@ -35,13 +46,17 @@ Reader& Reader::operator=(Reader&& other) noexcept = default;
 Reader::~Reader() = default;
 
 void Reader::take(const Line& line) {
-  if (const std::optional<LogLine> logged = as_log_line(line)) {
-    parts_->log.take(*logged);
-    parts_->tests.take_torn(*logged);
-    return;
+  // No-break spaces come from pasting, and what is pasted is short.
+  constexpr int64_t longest_paste = 5000;
+  constexpr std::string_view no_break_space = "\u00A0";
+  if (line.number > longest_paste || !contains(line.text, no_break_space)) return parts_->take(line);
+  std::string plain;
+  std::string_view rest = line.text;
+  for (size_t at = rest.find(no_break_space); at != std::string_view::npos; at = rest.find(no_break_space)) {
+    plain.append(rest.substr(0, at)).push_back(' ');
+    rest.remove_prefix(at + no_break_space.size());
   }
-  parts_->tests.take(line);
-  parts_->pairs.take(line);
+  parts_->take({plain.append(rest), line.number, line.ended});
 }
 
 Result<std::optional<Reading>> Reader::finish() {

@@ -66,7 +66,7 @@ std::optional<Half> parse_half(std::span<const std::string> figures, int64_t byt
 
 std::string with_plain_blanks(std::string_view line) {
   std::string plain(line);
-  for (size_t at = plain.find("\u00A0"); at != none; at = plain.find("\u00A0", at)) plain.replace(at, 2, " ");
+
   std::ranges::replace_if(plain, [](char byte) { return byte == '\t' || byte == '|'; }, ' ');
   return plain;
 }

@@ -20,7 +20,7 @@ struct Layout {
   bool is_checked = true;
 };
 
-/// Pasting leaves tabs, no-break spaces and the bars of a table where the blanks were.
+/// Pasting leaves tabs and the bars of a table where the blanks were.
 std::string with_plain_blanks(std::string_view line);
 
 /// The fields of a line, without the prefixes that launchers put before it and inside it.

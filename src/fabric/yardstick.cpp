@@ -173,6 +173,7 @@ std::optional<hardware::Network> logged_network(const Observations& side, int gp
   for (const DebugLog& log : side.logs) {
     for (const auto& [name, host] : log.hosts) {
       std::vector<double> rates;
+      rates.reserve(host.nic_gbits.size());
       for (const auto& [index, gbits] : host.nic_gbits) rates.push_back(gbits);
       const std::optional<hardware::Network> network = hardware::compute_network(rates, gpus);
       if (network && (!widest || network->nics * network->gbits > widest->nics * widest->gbits)) widest = network;

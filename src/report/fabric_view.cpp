@@ -95,13 +95,14 @@ void write_runs(Page& page, const Json& runs) {
 
 void write_matrices(Page& page, const Json& matrices) {
   if (matrices.empty()) return;
-  Table table{{"Peers", "Results", "Healthy GB/s", "Cleared", "Slow", "Suspect", "Failed", "Untested"}};
+  Table table{{"Peers", "Ranks", "Results", "Healthy GB/s", "Cleared", "Slow", "Suspect", "Failed", "Untested"}};
   for (const Json& matrix : matrices) {
     const std::string collective = text_at(matrix, "collective");
     const std::optional<double> healthy = number_at(matrix, "healthy_gbs");
     std::vector<std::string>& row = table.emplace_back();
     row.push_back(text_at(matrix, "kind") + (collective == "unknown" ? "" : ", " + collective));
     if (!text_at(matrix, "variant").empty()) row.back() += ", " + shortened(text_at(matrix, "variant"), 24);
+    row.push_back(count_text(matrix, "ranks"));
     row.push_back(format_count(std::ssize(array_at(member(matrix, "measured"), "first"))));
     row.push_back(healthy ? gbs_text(*healthy) : "-");
     for (const std::string_view standing : {"cleared", "slow", "suspect", "failed", "untested"}) {
@@ -110,7 +111,7 @@ void write_matrices(Page& page, const Json& matrices) {
       row.push_back(format_count(std::count_if(nodes.begin(), nodes.end(), stands)));
     }
   }
-  write_table(page, "lrrrrrrr", std::move(table));
+  write_table(page, "lrrrrrrrr", std::move(table));
 }
 
 void write_log(Page& page, const Json& log) {

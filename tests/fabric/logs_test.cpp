@@ -53,6 +53,7 @@ void expect_all(const std::vector<Case>& cases) {
 TEST(DebugLog, EachFaultIsFound) {
   expect_all({
       {"", {shape(2), "Using network Socket"}, {"warn nccl.socket-fallback"}},
+      {"", {shape(2), "Using\u00A0network Socket"}, {"warn nccl.socket-fallback"}},
       {"",
        {shape(2), "NET/Socket : Using [0]ib0:192.0.2.1<0>", channel("NET/Socket/0")},
        {"fail nccl.socket-fallback"}},
@@ -104,6 +105,9 @@ TEST(DebugLog, LinesThatOnlyLookAlarmingStayQuiet) {
        {shape(2), "GPU Direct RDMA Disabled for GPU 81000 / HCA 3 (distance 6 > 4)",
         channel("NET/IB/0/GDRDMA(PCI)/Shared")}},
       {"", {shape(2), "NET/IB : GPU Direct RDMA Disabled for HCA 0 'mlx5_0'", "DMA-BUF is available on GPU device 0"}},
+      {"",
+       {shape(2), "NET/IB : GPU Direct RDMA Disabled for HCA 0",
+        "NET/IB : GPU Direct RDMA (DMABUF) enabled for HCA 1"}},
       {"",
        {channel("NET/IB/0/GDRDMA"), channel("NET/IB/0"), channel("NET/IB/0/GDloss 2.5"), channel("NET/IB/0loss 2.5")}},
       {"", {shape(1), channel("SHM/direct/direct"), "P2P is disabled between connected GPUs 1 and 0."}},

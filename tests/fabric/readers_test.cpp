@@ -283,7 +283,7 @@ TEST(PairTable, ReadsTheSameHoweverItWasSaved) {
            "# host1  host2  busbw (GB/s)\nn1     n2     49.5\nn3     n4     88\n",
            "| client | server | Gb/s |\n|---|---|--:|\n| n1 | n2 | 396 |\n| n3 | n4 | 704 |\n",
            "avg_busbw,algbw,busbw,host,host\n1,2,49.5 GB/s,n1,n2\navg_busbw,algbw,busbw,host,host\n1,2,88 GB/s,n3,n4\n",
-           "pair;busbw\nn1 <-> n2;49.5\nn3,n4;88\n",
+           "Pair;Busbw Gbps\nn1 <-> n2;49.5\nn3,n4;88\n",
        }) {
     EXPECT_THAT(pairs_in(text), ElementsAre("n1 n2 49.5", "n3 n4 88")) << text;
     EXPECT_EQ(reading_of(text).kind, "node-pairs");

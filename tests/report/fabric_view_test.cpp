@@ -29,8 +29,8 @@ TEST(FabricView, AThousandNodesTakeAFewLines) {
   EXPECT_EQ(view_of(side),
             "Collective  Ranks  Nodes   Runs  Bus GB/s         Range     At  Yardstick   Values\n"
             "alltoall       16      2  1,024      92.0  45.0 to 92.0  8 GiB  92 ceiling  right\n\n"
-            "Peers            Results  Healthy GB/s  Cleared  Slow  Suspect  Failed  Untested\n"
-            "pairs, alltoall    1,024          92.0    1,023     1        0       0         0\n\n"
+            "Peers            Ranks  Results  Healthy GB/s  Cleared  Slow  Suspect  Failed  Untested\n"
+            "pairs, alltoall      ?    1,024          92.0    1,023     1        0       0         0\n\n"
             "NCCL        2.28.9, 16 ranks and 2 nodes\n"
             "Transports  P2P (1,200)\n"
             "Settings    NCCL_ALGO=Ring\n");
