@@ -25,8 +25,12 @@ bool nests_too_deep(std::string_view text) {
 
 }  // namespace
 
+tl::unexpected<Error> nesting_error() {
+  return error("the JSON nests deeper than the limit of {} levels", max_json_depth);
+}
+
 Result<Json> parse_json(std::string_view text) {
-  if (nests_too_deep(text)) return error("the JSON nests deeper than the limit of {} levels", max_json_depth);
+  if (nests_too_deep(text)) return nesting_error();
   try {
     return Json::parse(text);
   } catch (const Json::parse_error& failure) {

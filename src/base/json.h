@@ -11,7 +11,8 @@
 
 namespace onpar {
 
-inline constexpr int max_json_depth = 64;
+/// The refusal of JSON that nests past max_json_depth.
+tl::unexpected<Error> nesting_error();
 
 /// Refuses nesting past max_json_depth. For documents, never for traces.
 Result<Json> parse_json(std::string_view text);

@@ -146,6 +146,25 @@ std::string printable(std::string_view text) {
   return safe;
 }
 
+void append_utf8(std::string& text, char32_t code) {
+  constexpr std::array<char32_t, 4> lead{0x00, 0xC0, 0xE0, 0xF0};
+  unsigned following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  text += static_cast<char>(lead[following] | code >> (6 * following));
+  while (following-- > 0) text += static_cast<char>(0x80U | (code >> (6 * following) & 0x3FU));
+}
+
+void replace_broken_utf8(std::span<char> text) {
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (static_cast<unsigned char>(text[at]) < 0x80) continue;
+    const std::optional<Character> character = first_character({text.data() + at, text.size() - at});
+    if (character) {
+      at += character->length - 1;
+    } else {
+      text[at] = '?';
+    }
+  }
+}
+
 std::string shortened(std::string_view text, size_t limit) {
   if (text.size() <= limit) return std::string(text);
   size_t cut = limit < 3 ? 0 : limit - 3;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,6 +41,11 @@ std::optional<double> parse_number(std::string_view text);
 
 /// Replaces what a terminal would obey or could not show: control characters, direction overrides, broken UTF-8.
 std::string printable(std::string_view text);
+
+void append_utf8(std::string& text, char32_t code);
+
+/// Turns each byte that is not part of a UTF-8 character into '?'.
+void replace_broken_utf8(std::span<char> text);
 
 /// At most `limit` bytes, cut between characters and ending in "..." if anything was dropped.
 std::string shortened(std::string_view text, size_t limit);

@@ -2,15 +2,10 @@
 
 #include <array>
 
+#include "base/text.h"
+
 namespace onpar {
 namespace {
-
-void append_utf8(std::string& text, char32_t code) {
-  constexpr std::array<char32_t, 4> lead{0x00, 0xC0, 0xE0, 0xF0};
-  unsigned following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>(lead[following] | code >> (6 * following));
-  while (following-- > 0) text += static_cast<char>(0x80U | (code >> (6 * following) & 0x3FU));
-}
 
 class Utf16Source final : public ByteSource {
  public:

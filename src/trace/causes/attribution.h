@@ -1,0 +1,26 @@
+#pragma once
+
+#include <vector>
+
+#include "trace/causes/host_activity.h"
+#include "trace/steps/steps.h"
+
+namespace onpar::trace {
+
+struct StepCharges {
+  CauseTimes ms;
+  std::array<double, direction_count> exposed_transfer_ms{};  ///< By direction, whatever it was charged to.
+};
+
+/// Who is to blame for each instant of the steps. The lists by event and by stretch add up over all the steps.
+struct Attribution {
+  std::vector<StepCharges> steps;
+  std::vector<double> ms_by_event;          ///< Copies and collectives that were waited for, by DeviceView::events.
+  std::vector<double> drain_ms_by_stretch;  ///< Waits that followed from the stretch's call emptying the queue.
+  std::vector<double> stall_ms_by_stretch;
+};
+
+/// Charges each instant in which no compute ran to what the next kernel was waiting for.
+Attribution attribute(const DeviceView& device, const HostActivity& host, std::span<const Step> steps);
+
+}  // namespace onpar::trace

@@ -1,0 +1,150 @@
+#include "trace/causes/host_activity.h"
+
+#include "base/text.h"
+#include "trace/vocabulary.h"
+
+namespace onpar::trace {
+namespace {
+
+// Eager PyTorch launches every 5 to 100 us, and a millisecond without a launch is a stall. Between the two the share
+// rises evenly, so that a pause near the edge cannot jump from one cause to another between two runs.
+double stall_share_of(Nanos pause) {
+  constexpr Nanos longest_dispatch = 400 * microsecond;
+  constexpr Nanos shortest_stall = 1200 * microsecond;
+  return std::clamp(to_ms(pause - longest_dispatch) / to_ms(shortest_stall - longest_dispatch), 0.0, 1.0);
+}
+
+// After the queue has been emptied, the GPU waits for each of the next launches until the host is ahead again.
+constexpr int launches_to_refill = 32;
+
+constexpr Nanos far = INT64_MAX / 2;
+
+bool is_python(std::string_view name) { return contains(name, ".py("); }
+
+}  // namespace
+
+Cause cause_of_copy(const GpuEvent& copy) {
+  const bool is_small = copy.bytes > 0 ? copy.bytes < smallest_bulk_copy : copy.time.length() < 10 * microsecond;
+  if (is_small && copy.direction == Direction::device_to_host) return Cause::host_sync;
+  return copy.pageable ? Cause::pageable_copy : Cause::exposed_transfer;
+}
+
+HostActivity::HostActivity(const DeviceView& device) : device_(device) {
+  for (const GpuEvent& event : device.events) {
+    const ApiCall* launch = device.launch_of(event);
+    if (launch != nullptr && is_compute(event.work) && !drives_gpu(launch->thread)) threads_.push_back(launch->thread);
+  }
+  if (threads_.empty()) return;
+  find_loading();
+  find_stretches();
+  follow_drains();
+}
+
+void HostActivity::find_loading() {
+  const std::vector<bool> is_loader = device_.names.map(loads_input);
+  std::vector<Interval> intervals;
+  for (const auto* spans : {&device_.process.ranges, &device_.process.frames}) {
+    for (const HostSpan& span : *spans) {
+      if (!is_loader[span.name] || !drives_gpu(span.thread)) continue;
+      if (intervals.empty()) loader_name_ = shortened(device_.names[span.name], 120);
+      intervals.push_back(span.time);
+    }
+  }
+  loading_ = IntervalSet(std::move(intervals));
+}
+
+void HostActivity::find_stretches() {
+  const Process& process = device_.process;
+  std::vector<const GpuEvent*> launched(process.calls.size());
+  for (const GpuEvent& event : process.gpu) {
+    if (event.launch != no_index) launched[event.launch] = &event;
+  }
+  const std::vector<bool> waits = device_.names.map(waits_for_gpu);
+
+  stretches_.reserve(process.gpu.size());
+  Nanos previous_end = -far;
+  const auto add = [&](Stretch stretch, Nanos until) {
+    stretch.pause = {previous_end, std::max(previous_end, until)};
+    stretch.stall_share = stall_share_of(stretch.pause.length() - loading_.length_within(stretch.pause));
+    previous_end = stretch.end();
+    stretches_.push_back(stretch);
+  };
+  for (size_t index = 0; index < process.calls.size(); ++index) {
+    const ApiCall& call = process.calls[index];
+    const GpuEvent* event = launched[index];
+    // Whatever its name says, a copy to pageable memory returns when it is done, and a large one from it nearly so.
+    const bool staged = event != nullptr && event->pageable &&
+                        (event->direction == Direction::device_to_host || event->bytes >= smallest_bulk_copy);
+    const bool blocks = waits[call.name] || staged;
+    if ((event != nullptr || blocks) && drives_gpu(call.thread)) {
+      add({.call = &call, .launched = event, .blocks = blocks}, call.time.start);
+    }
+  }
+  add({}, far);
+}
+
+void HostActivity::follow_drains() {
+  Index drain = no_index;
+  Cause cause = Cause::launch_bound;
+  int launches_since = 0;
+  for (Index index = 0; index < stretches_.size(); ++index) {
+    Stretch& stretch = stretches_[index];
+    if (stretch.blocks) {
+      // A blocking copy is an asynchronous one and then a wait, and the wait is the copy's doing.
+      const auto is_copy = [](const Stretch& each) {
+        return each.launched != nullptr && each.launched->work == Work::copy;
+      };
+      const bool follows_copy =
+          index > 0 && is_copy(stretches_[index - 1]) && stretch.pause.length() < 100 * microsecond;
+      const Index origin = !is_copy(stretch) && follows_copy ? index - 1 : index;
+      const GpuEvent* copy = is_copy(stretches_[origin]) ? stretches_[origin].launched : nullptr;
+      const bool is_bulk =
+          copy != nullptr && cause_of_copy(*copy) != Cause::host_sync && copy->direction != Direction::device_to_device;
+      cause = is_bulk ? cause_of_copy(*copy) : Cause::host_sync;
+      drain = is_bulk ? origin : index;
+      launches_since = 0;
+    }
+    if (drain == no_index) continue;
+    stretch.cause = cause;
+    stretch.drained_by = drain;
+    const bool queue_held = stretch.blocks && device_.compute.contains(stretch.end());
+    if (queue_held || ++launches_since > launches_to_refill) drain = no_index;
+  }
+}
+
+const Stretch& HostActivity::stretch_at(Nanos time) const {
+  return *std::min(std::ranges::upper_bound(stretches_, time, {}, &Stretch::end), stretches_.end() - 1);
+}
+
+std::string HostActivity::running_during(Interval pause) const {
+  struct Innermost {
+    std::string_view name;
+    Nanos length = INT64_MAX;
+  } any, python;
+  const auto consider = [&](const auto& spans) {
+    for (const auto& span : spans) {
+      if (span.time.clipped(pause).length() <= pause.length() / 2 || !drives_gpu(span.thread)) continue;
+      const std::string_view name = device_.names[span.name];
+      if (name.starts_with("ProfilerStep")) continue;
+      if (span.time.length() < any.length) any = {name, span.time.length()};
+      if (is_python(name) && span.time.length() < python.length) python = {name, span.time.length()};
+    }
+  };
+  consider(device_.process.ranges);
+  consider(device_.process.frames);
+  consider(device_.process.calls);
+  if (python.name.empty() || python.name == any.name) return shortened(any.name, 120);
+  return shortened(any.name, 120) + " in " + shortened(python.name, 120);
+}
+
+std::string_view HostActivity::operator_around(const ApiCall& call) const {
+  const HostSpan* outermost = nullptr;
+  for (const HostSpan& frame : device_.process.frames) {
+    if (frame.thread != call.thread || !frame.time.contains(call.time.start)) continue;
+    if (!device_.names[frame.name].starts_with("aten::")) continue;
+    if (outermost == nullptr || frame.time.length() > outermost->time.length()) outermost = &frame;
+  }
+  return outermost == nullptr ? "" : device_.names[outermost->name];
+}
+
+}  // namespace onpar::trace

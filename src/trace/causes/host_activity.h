@@ -1,0 +1,61 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "trace/causes/ledger.h"
+#include "trace/device_view.h"
+
+namespace onpar::trace {
+
+/// A copy below this size moves a result or a flag. It costs a wait, not bandwidth.
+inline constexpr int64_t smallest_bulk_copy = int64_t{64} * 1024;
+
+/// The cause that the time of a copy belongs to, when something waits for it.
+Cause cause_of_copy(const GpuEvent& copy);
+
+/// One call that launches work or waits for it, and the pause since the call before.
+struct Stretch {
+  Interval pause;
+  const ApiCall* call = nullptr;  ///< Null for the time after the last call.
+  const GpuEvent* launched = nullptr;
+  bool blocks = false;
+  double stall_share = 0;             ///< How much of the pause is a stall, and not the work of launching.
+  Cause cause = Cause::launch_bound;  ///< Of a wait during the rest of the pause.
+  Index drained_by = no_index;        ///< The stretch whose call emptied the queue, if that is the cause.
+
+  [[nodiscard]] Nanos end() const { return call == nullptr ? pause.end : std::max(pause.end, call->time.end); }
+};
+
+/// What the threads that launch a process's kernels were doing, at any time.
+class HostActivity {
+ public:
+  explicit HostActivity(const DeviceView& device);
+
+  /// They cover all time, in order. Empty if the trace has no launches.
+  [[nodiscard]] std::span<const Stretch> stretches() const { return stretches_; }
+  [[nodiscard]] const Stretch& stretch_at(Nanos time) const;
+
+  [[nodiscard]] const IntervalSet& loading() const { return loading_; }
+  [[nodiscard]] const std::string& loader_name() const { return loader_name_; }
+
+  /// The Python frame, range, operator or call that filled most of a pause. Empty if the trace shows none.
+  [[nodiscard]] std::string running_during(Interval pause) const;
+
+  /// The outermost operator around a call, such as "aten::item". Empty if the trace shows none.
+  [[nodiscard]] std::string_view operator_around(const ApiCall& call) const;
+
+ private:
+  [[nodiscard]] bool drives_gpu(ThreadId thread) const { return std::ranges::count(threads_, thread) > 0; }
+  void find_loading();
+  void find_stretches();
+  void follow_drains();
+
+  const DeviceView& device_;
+  std::vector<ThreadId> threads_;
+  IntervalSet loading_;
+  std::string loader_name_;
+  std::vector<Stretch> stretches_;
+};
+
+}  // namespace onpar::trace

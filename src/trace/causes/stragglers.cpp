@@ -1,0 +1,147 @@
+#include "trace/causes/stragglers.h"
+
+#include <set>
+
+#include "base/statistics.h"
+#include "base/units.h"
+
+namespace onpar::trace {
+namespace {
+
+/// One rank, as its stage sees it.
+struct Member {
+  const Rank* rank = nullptr;
+  const Waiting* waiting = nullptr;
+  Ledger ledger;
+  /// By step: its waiting beyond that of the rank that waited least. Ranks take turns at being last within a step,
+  /// which cancels here and stays part of the collectives' cost.
+  std::map<int64_t, double> net_wait_ms;
+  double lateness_ms = 0;  ///< How much less it waits than its peers; 0 unless it is a straggler.
+
+  [[nodiscard]] double per_step(double total) const { return total / static_cast<double>(rank->steps.size()); }
+};
+
+Member member_of(const Rank& rank, const Waiting& waiting) {
+  Member member{&rank, &waiting, rank.ledger, waiting.for_peers_ms};
+  member.ledger.add({.items = waiting.items}, member.per_step(1));
+  member.ledger.ms.move(member.per_step(waiting.for_stages_ms), Cause::exposed_comm, Cause::pipeline_bubble);
+  return member;
+}
+
+/// Leaves each member's net wait, and returns every step's net waits.
+std::map<int64_t, std::vector<double>> net_out(std::vector<Member>& stage) {
+  std::map<int64_t, std::vector<double>> by_step;
+  for (const Member& member : stage) {
+    for (const auto& [step, ms] : member.net_wait_ms) by_step[step].push_back(ms);
+  }
+  for (auto& [step, waits] : by_step) {
+    std::ranges::sort(waits);
+    const double least = waits.front();
+    for (double& ms : waits) ms -= least;
+    for (Member& member : stage) {
+      if (const auto own = member.net_wait_ms.find(step); own != member.net_wait_ms.end()) own->second -= least;
+    }
+  }
+  return by_step;
+}
+
+// A straggler hardly waits where the typical rank does, and not just in an odd step.
+void measure_lateness(Member& member, const std::map<int64_t, std::vector<double>>& waits_by_step) {
+  std::vector<double> own;
+  std::vector<double> lead;
+  for (const auto& [step, ms] : member.net_wait_ms) {
+    const std::vector<double>& waits = waits_by_step.at(step);
+    own.push_back(ms);
+    lead.push_back(waits[waits.size() / 2] - ms);
+  }
+  const double noticeable = 0.02 * member.ledger.ms.total();
+  if (mean(lead) > noticeable && median(lead) > noticeable / 2 && mean(own) <= mean(lead) / 4)
+    member.lateness_ms = mean(lead);
+}
+
+Item straggler_item(const Member& straggler, const Ledger& peers, double cost_ms) {
+  const auto excess = [&](Cause cause) { return straggler.ledger.ms[cause] - peers.ms[cause]; };
+  const Cause own_cause = std::ranges::max(all_causes(), {}, excess);
+  const Rank& rank = *straggler.rank;
+  std::string text = fmt::format("{}{} came last to {} of {} collectives", rank.label(),
+                                 rank.machine.host.empty() ? "" : " on " + rank.machine.host,
+                                 straggler.waiting->arrived_last, straggler.waiting->matched);
+  if (excess(own_cause) >= straggler.lateness_ms / 3) {
+    text += fmt::format(", and spends {} a step more than its peers on {}", format_duration(excess(own_cause)),
+                        id_of(own_cause));
+    const std::vector<Item> items = straggler.ledger.items_of(own_cause);
+    if (!items.empty() && !items.front().example.text.empty()) text += fmt::format(" ({})", items.front().example.text);
+  } else {
+    text += ", with no more work in these steps than its peers, so it began them late";
+  }
+  return {.cause = Cause::straggler, .name = rank.label(), .ms = cost_ms, .count = 1, .example = {rank.source, text}};
+}
+
+Ledger stage_ledger(std::vector<Member>& stage) {
+  const auto waits_by_step = net_out(stage);
+  std::set<int64_t> held_up_steps;
+  double total_lateness = 0;
+  double peer_count = 0;
+  for (Member& member : stage) {
+    measure_lateness(member, waits_by_step);
+    total_lateness += member.lateness_ms;
+    peer_count += member.lateness_ms == 0 ? 1 : 0;
+    for (const auto& [step, ms] : member.net_wait_ms) {
+      if (member.lateness_ms > 0 && ms <= member.lateness_ms / 4) held_up_steps.insert(step);
+    }
+  }
+
+  Ledger peers;
+  for (Member& member : stage) {
+    if (member.lateness_ms > 0) continue;
+    for (const auto& [step, ms] : member.net_wait_ms) {
+      member.ledger.ms.move(member.per_step(ms), Cause::exposed_comm,
+                            held_up_steps.contains(step) ? Cause::straggler : Cause::jitter);
+    }
+    peers.add(member.ledger, 1 / peer_count);
+  }
+  for (const Member& member : stage) {
+    if (member.lateness_ms == 0) continue;
+    peers.items.push_back(
+        straggler_item(member, peers, peers.ms[Cause::straggler] * member.lateness_ms / total_lateness));
+  }
+  return peers;
+}
+
+// The stage that waits least is the one that the others wait for.
+Item pace_setter(const std::vector<std::vector<Member>>& stages, const std::vector<Ledger>& ledgers) {
+  const auto bubble = [](const Ledger& ledger) { return ledger.ms[Cause::pipeline_bubble]; };
+  const auto [least, most] = std::ranges::minmax_element(ledgers, {}, bubble);
+  const Rank& rank = *stages[least - ledgers.begin()].front().rank;
+  const std::string text =
+      fmt::format("the stage of {} sets the pace: it waits {} a step, and that of {} waits {}", rank.label(),
+                  format_duration(bubble(*least)), stages[most - ledgers.begin()].front().rank->label(),
+                  format_duration(bubble(*most)));
+  return {.cause = Cause::pipeline_bubble, .name = std::string(slowest_stage), .example = {rank.source, text}};
+}
+
+}  // namespace
+
+Ledger job_ledger(std::span<const Rank* const> ranks, std::span<const size_t> stages,
+                  std::span<const Waiting> waiting) {
+  std::vector<std::vector<Member>> members(std::ranges::max(stages) + 1);
+  for (size_t index = 0; index < ranks.size(); ++index)
+    members[stages[index]].push_back(member_of(*ranks[index], waiting[index]));
+  std::vector<Ledger> ledgers(members.size());
+  std::ranges::transform(members, ledgers.begin(), stage_ledger);
+
+  const auto straggling = [](const Ledger& ledger) { return ledger.ms[Cause::straggler]; };
+  const double worst = straggling(*std::ranges::max_element(ledgers, {}, straggling));
+  Ledger job;
+  if (members.size() > 1) job.items.push_back(pace_setter(members, ledgers));
+  for (size_t stage = 0; stage < members.size(); ++stage) {
+    // A straggler in one stage reaches the others as a bubble.
+    CauseTimes& ms = ledgers[stage].ms;
+    ms.move(std::min(ms[Cause::pipeline_bubble], worst - ms[Cause::straggler]), Cause::pipeline_bubble,
+            Cause::straggler);
+    job.add(ledgers[stage], static_cast<double>(members[stage].size()) / static_cast<double>(ranks.size()));
+  }
+  return job;
+}
+
+}  // namespace onpar::trace

@@ -1,0 +1,129 @@
+#include "trace/import/assemble.h"
+
+#include <tuple>
+
+#include "base/text.h"
+#include "trace/vocabulary.h"
+
+namespace onpar::trace {
+namespace {
+
+constexpr auto by_start = [](const auto& event) { return event.time.start; };
+
+template <typename Events, typename Key>
+void order(Events& events, const Key& key) {
+  if (!std::ranges::is_sorted(events, {}, key)) std::ranges::stable_sort(events, {}, key);
+}
+
+// Kineto clamps a start that it cannot convert to 0, and a lost end stamp makes a duration overflow.
+int64_t drop_impossible_times(Process& process) {
+  Interval starts{INT64_MAX, INT64_MIN};
+  const auto each_list = [&](const auto& visit) {
+    return visit(process.gpu) + visit(process.calls) + visit(process.ranges) + visit(process.frames);
+  };
+  const size_t count = each_list([&](const auto& events) {
+    for (const auto& event : events) {
+      if (event.time.start == 0) continue;
+      starts = {std::min(starts.start, event.time.start), std::max(starts.end, event.time.start)};
+    }
+    return events.size();
+  });
+  if (starts.end < starts.start || count < 2) return 0;
+
+  const bool zero_is_impossible = starts.start > 600 * second;
+  const Nanos longest = starts.length() + 600 * second;
+  return static_cast<int64_t>(each_list([&](auto& events) {
+    return std::erase_if(events, [&](const auto& event) {
+      return (event.time.start == 0 && zero_is_impossible) || event.time.length() > longest;
+    });
+  }));
+}
+
+struct KernelKind {
+  Work work = Work::kernel;
+  Direction direction = Direction::other;
+  bool pageable = false;
+};
+
+void classify(Process& process, const Names& names, const ImportOptions& options) {
+  std::vector<std::optional<KernelKind>> kinds(names.size());
+  for (GpuEvent& event : process.gpu) {
+    std::optional<KernelKind>& kind = kinds[event.name];
+    if (!kind) {
+      const std::string_view name = names[event.name];
+      kind = {work_of_kernel(name, options.communication_patterns), direction_of_copy(name),
+              contains(name, "Pageable")};
+    }
+    if (event.work == Work::kernel) event.work = kind->work;
+    if (event.work != Work::copy) continue;
+    event.direction = kind->direction;
+    event.pageable = kind->pageable;
+  }
+}
+
+void link_launches(Process& process) {
+  std::vector<std::pair<int64_t, Index>> calls;
+  calls.reserve(process.calls.size());
+  for (const ApiCall& call : process.calls) calls.emplace_back(call.correlation, static_cast<Index>(calls.size()));
+  order(calls, std::identity());
+  for (GpuEvent& event : process.gpu) {
+    const auto found = std::ranges::lower_bound(calls, std::pair(event.correlation, Index{0}));
+    if (event.correlation != 0 && found != calls.end() && found->first == event.correlation)
+      event.launch = found->second;
+  }
+}
+
+// Older PyTorch says only "nccl:all_to_all" on the host, and runs it as a kernel named SendRecv.
+void add_collectives_from_ranges(Process& process, const Names& names) {
+  const std::vector<bool> names_one =
+      names.map([](std::string_view name) { return name.starts_with("nccl") && !collective_operation(name).empty(); });
+  for (const auto* spans : {&process.ranges, &process.frames}) {
+    for (const HostSpan& span : *spans) {
+      if (names_one[span.name]) process.collectives.push_back({.on_host = span, .operation = span.name});
+    }
+  }
+}
+
+void link_collectives(Process& process) {
+  std::vector<Index> on_host;
+  for (Index index = 0; index < process.collectives.size(); ++index) {
+    if (!process.collectives[index].on_host.time.empty()) on_host.push_back(index);
+  }
+  const auto start_of = [&](Index index) { return process.collectives[index].on_host.time.start; };
+  order(on_host, start_of);
+
+  constexpr int deepest_nesting = 6;
+  for (GpuEvent& event : process.gpu) {
+    if (event.work != Work::communication || event.collective != no_index || event.launch == no_index) continue;
+    const ApiCall& launch = process.calls[event.launch];
+    auto candidate = std::ranges::upper_bound(on_host, launch.time.start, {}, start_of);
+    for (int tried = 0; tried < deepest_nesting && candidate != on_host.begin(); ++tried) {
+      const Collective& around = process.collectives[*--candidate];
+      if (around.on_host.thread != launch.thread || !around.on_host.time.contains(launch.time.start)) continue;
+      if (event.collective == no_index || around.group_size > 0) event.collective = *candidate;
+    }
+  }
+}
+
+}  // namespace
+
+void assemble(Trace& trace, const ImportOptions& options) {
+  for (Process& process : trace.processes) {
+    trace.skipped += drop_impossible_times(process);
+    classify(process, trace.names, options);
+    order(process.gpu, [](const GpuEvent& event) { return std::tuple(event.device, event.time.start); });
+    order(process.calls, by_start);
+    order(process.ranges, by_start);
+    link_launches(process);
+    add_collectives_from_ranges(process, trace.names);
+    link_collectives(process);
+  }
+}
+
+void note_fact(std::string& fact, std::string_view value) {
+  constexpr size_t longest = 80;
+  value = trim(value);
+  if (value.size() <= longest && value.find_first_of("=/\\\n") == std::string_view::npos) fact = printable(value);
+}
+
+}  // namespace onpar::trace

@@ -1,0 +1,218 @@
+#include "trace/import/json_text.h"
+
+#include <array>
+#include <cstring>
+
+#include "base/json_fwd.h"
+#include "base/text.h"
+
+namespace onpar::trace {
+namespace {
+
+constexpr size_t none = std::string_view::npos;
+
+size_t skip_space(std::string_view text, size_t at) {
+  while (at < text.size() && is_space(text[at])) ++at;
+  return at;
+}
+
+size_t last_non_space_before(std::string_view text, size_t at) {
+  while (at > 0 && is_space(text[at - 1])) --at;
+  return at == 0 ? none : at - 1;
+}
+
+bool holds(std::string_view text, size_t at, char byte) { return at < text.size() && text[at] == byte; }
+
+/// The next quote that no backslash escapes.
+size_t next_quote(std::string_view text, size_t from) {
+  for (size_t at = text.find('"', from); at != none; at = text.find('"', at + 1)) {
+    size_t backslashes = 0;
+    while (at - backslashes > from && text[at - backslashes - 1] == '\\') ++backslashes;
+    if (backslashes % 2 == 0) return at;
+  }
+  return none;
+}
+
+/// Whether `"word":` follows, after any space.
+bool key_follows(std::string_view text, size_t at) {
+  at = skip_space(text, at);
+  if (!holds(text, at, '"')) return false;
+  const size_t first = ++at;
+  const auto is_letter = [](char byte) { return (byte | 0x20) >= 'a' && (byte | 0x20) <= 'z'; };
+  while (at < text.size() && (is_letter(text[at]) || text[at] == '_')) ++at;
+  return at > first && holds(text, at, '"') && holds(text, skip_space(text, at + 1), ':');
+}
+
+bool starts_event(std::string_view text, size_t brace) {
+  const size_t comma = last_non_space_before(text, brace);
+  return holds(text, comma, ',') && holds(text, last_non_space_before(text, comma), '}') &&
+         key_follows(text, brace + 1);
+}
+
+/// The closing quote of a string whose own quotes may be bare: the one before the next key or the end of the object.
+size_t true_end_of_string(std::string_view text, size_t first) {
+  for (size_t quote = text.find('"', first); quote != none; quote = text.find('"', quote + 1)) {
+    const size_t next = skip_space(text, quote + 1);
+    if (holds(text, next, ',') && key_follows(text, next + 1)) return quote;
+    if (!holds(text, next, '}') || text[quote - 1] == '\\') continue;
+    const size_t beyond = skip_space(text, next + 1);
+    if (beyond == text.size() || contains(",}]", text.substr(beyond, 1))) return quote;
+  }
+  return none;
+}
+
+void repair_names(std::span<char> text) {
+  constexpr std::string_view key = R"("name":)";
+  constexpr size_t longest_name = 16384;
+  const std::string_view view(text.data(), text.size());
+  size_t at = 0;
+  while (const void* found = memmem(view.data() + at, view.size() - at, key.data(), key.size())) {
+    at = skip_space(view, static_cast<size_t>(static_cast<const char*>(found) - view.data()) + key.size());
+    if (!holds(view, at, '"')) continue;
+    const size_t first = at + 1;
+    const size_t end = true_end_of_string(view.substr(0, first + longest_name), first);
+    at = std::min(end == none ? first + longest_name : end, view.size());
+    if (end == none || next_quote(view, first) == end) continue;
+    // A well-formed name that is followed by a key with digits or spaces must be left as it is.
+    if (contains(view.substr(first, end - first), R"(":)")) continue;
+    std::replace(text.data() + first, text.data() + end, '"', '\'');
+    if (text[end - 1] == '\\') text[end - 1] = '/';
+  }
+}
+
+void repair_bytes(std::span<char> text) {
+  // Blocks of a fixed size let the compiler use vector instructions.
+  constexpr size_t block = 64;
+  unsigned char seen = 0;
+  const auto mend = [&seen](char& byte) {
+    const auto code = static_cast<unsigned char>(byte);
+    seen |= code;
+    byte = static_cast<char>(std::max<unsigned char>(code, ' '));
+  };
+  size_t at = 0;
+  for (; at + block <= text.size(); at += block) {
+    std::array<char, block> bytes{};
+    std::memcpy(bytes.data(), text.data() + at, block);
+    for (char& byte : bytes) mend(byte);
+    std::memcpy(text.data() + at, bytes.data(), block);
+  }
+  for (; at < text.size(); ++at) mend(text[at]);
+  if (seen >= 0x80) replace_broken_utf8(text);
+}
+
+void repair_commas(std::span<char> text) {
+  const std::string_view view(text.data(), text.size());
+  for (size_t brace = view.find('}'); brace != none; brace = view.find('}', brace + 1)) {
+    const size_t before = last_non_space_before(view, brace);
+    if (holds(view, before, ',')) text[before] = ' ';
+  }
+}
+
+Extent scalar_extent(std::string_view text) {
+  const size_t end = text.find_first_of(",}] \t\r\n");
+  if (end == none) return {};
+  return {end == 0 ? Extent::Kind::malformed : Extent::Kind::whole, end};
+}
+
+/// Scales by a power of ten and rounds to the nearest.
+std::optional<Nanos> scaled(uint64_t digits, int64_t exponent) {
+  for (; exponent > 0 && digits != 0; --exponent) {
+    if (__builtin_mul_overflow(digits, 10, &digits)) return std::nullopt;
+  }
+  for (; exponent < 0 && digits != 0; ++exponent) digits = digits / 10 + (exponent == -1 && digits % 10 >= 5 ? 1 : 0);
+  return digits <= INT64_MAX ? std::optional(static_cast<Nanos>(digits)) : std::nullopt;
+}
+
+}  // namespace
+
+Extent value_extent(std::string_view text) {
+  using enum Extent::Kind;
+  if (!text.empty() && !contains("{[\"", text.substr(0, 1))) return scalar_extent(text);
+  std::string closers;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char byte = text[at];
+    if (byte == '"') {
+      at = next_quote(text, at + 1);
+      if (at == none || skip_space(text, at + 1) == text.size()) return {};
+      if (!contains(",:}]", text.substr(skip_space(text, at + 1), 1))) return {malformed};
+    } else if (byte == '{' || byte == '[') {
+      if (closers.ends_with('}') && !holds(text, last_non_space_before(text, at), ':')) return {malformed};
+      if (closers.size() == max_json_depth) return {too_deep};
+      closers += byte == '{' ? '}' : ']';
+    } else if (byte == '}' || byte == ']') {
+      if (!closers.ends_with(byte)) return {malformed};
+      closers.pop_back();
+    }
+    if (closers.empty()) return {whole, at + 1};
+  }
+  return {};
+}
+
+size_t first_event_start(std::string_view text) {
+  size_t brace = text.find('{');
+  while (brace != none && !starts_event(text, brace)) brace = text.find('{', brace + 1);
+  return brace;
+}
+
+size_t last_event_start(std::string_view text) {
+  size_t brace = text.rfind('{');
+  while (brace != none && !starts_event(text, brace)) brace = text.substr(0, brace).rfind('{');
+  return brace;
+}
+
+void repair_kineto_text(std::span<char> text) {
+  repair_bytes(text);
+  repair_commas(text);
+  repair_names(text);
+}
+
+std::string unescaped(std::string_view raw) {
+  std::string text;
+  for (size_t at = raw.find('\\'); at != none && at + 1 < raw.size(); at = raw.find('\\')) {
+    text += raw.substr(0, at);
+    const std::string_view digits = raw.substr(at + 2, 4);
+    const int64_t code = raw[at + 1] == 'u' && digits.size() == 4 ? parse_integer(digits, 16).value_or(-1) : -1;
+    if (code >= 0) {
+      append_utf8(text, code >= 0xD800 && code < 0xE000 ? U'?' : static_cast<char32_t>(code));
+      raw.remove_prefix(at + 6);
+      continue;
+    }
+    // "\t" and "\n" in a name are far likelier to be "torch\nn\..." than a tab or a line break.
+    if (!contains("\"\\/", raw.substr(at + 1, 1))) text += '\\';
+    text += raw[at + 1];
+    raw.remove_prefix(at + 2);
+  }
+  return text += raw;
+}
+
+std::optional<Nanos> parse_microseconds(std::string_view number) {
+  const bool negative = number.starts_with('-');
+  size_t at = negative ? 1 : 0;
+  if (at == number.size() || !is_digit(number[at])) return std::nullopt;
+
+  uint64_t digits = 0;
+  int64_t exponent = 3;
+  const auto read_digits = [&](int64_t if_kept, int64_t if_dropped) {
+    for (; at < number.size() && is_digit(number[at]); ++at) {
+      const bool fits = digits < UINT64_MAX / 10;
+      if (fits) digits = digits * 10 + static_cast<uint64_t>(number[at] - '0');
+      exponent += fits ? if_kept : if_dropped;
+    }
+  };
+  read_digits(0, 1);
+  if (holds(number, at, '.')) {
+    ++at;
+    read_digits(-1, 0);
+  }
+  if (holds(number, at, 'e') || holds(number, at, 'E')) {
+    const std::optional<int64_t> power = parse_integer(number.substr(at + 1));
+    if (!power || *power > 400 || *power < -400) return std::nullopt;
+    exponent += *power;
+  } else if (skip_space(number, at) != number.size()) {
+    return std::nullopt;
+  }
+  const std::optional<Nanos> time = scaled(digits, exponent);
+  return time && negative ? -*time : time;
+}
+
+}  // namespace onpar::trace

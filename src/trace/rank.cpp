@@ -1,0 +1,121 @@
+#include "trace/rank.h"
+
+#include "base/text.h"
+#include "base/units.h"
+#include "trace/causes/itemize.h"
+#include "trace/vocabulary.h"
+
+namespace onpar::trace {
+namespace {
+
+CollectiveKind kind_of(const DeviceView& device, const GpuEvent& kernel, const Collective& said) {
+  const Names& names = device.names;
+  CollectiveKind kind{.operation = collective_operation(names[said.operation]),
+                      .group_ranks = std::string(names[said.group_ranks]),
+                      .group_size = said.group_size,
+                      .bytes = said.bytes};
+  if (kind.operation.empty()) kind.operation = collective_operation(readable_kernel_name(names[kernel.name]));
+  if (said.group != no_name) kind.group = fmt::format("{} {}", names[said.group], kind.group_ranks);
+
+  kind.label = kind.operation.empty() ? readable_kernel_name(names[kernel.name]) : std::string(kind.operation);
+  if (said.bytes > 0) kind.label += " of " + format_bytes(said.bytes);
+  const std::string_view description = names[said.group_description];
+  if (!description.empty() && description != "undefined") {
+    kind.label += " in " + shortened(description, 60);
+  } else if (said.group != no_name) {
+    kind.label += " in group " + shortened(names[said.group], 60);
+  }
+  if (said.group_size > 0) kind.label += fmt::format(" ({})", counted(said.group_size, "rank"));
+  return kind;
+}
+
+void list_collectives(const DeviceView& device, const Steps& steps, const Attribution& attribution, Rank& rank) {
+  constexpr size_t schedule_length = 4;
+  std::map<std::tuple<NameId, NameId, NameId, int64_t>, Index> kinds;
+  for (const Step& step : steps.kept) {
+    size_t kernels_before = 0;
+    for (const GpuEvent& event : device.starting_in(step.window)) {
+      if (event.work == Work::kernel) ++kernels_before;
+      if (event.work != Work::communication) continue;
+      const Collective said =
+          event.collective == no_index ? Collective() : device.process.collectives[event.collective];
+      const auto [kind, is_new] =
+          kinds.emplace(std::tuple(event.name, said.operation, said.group, said.bytes), kinds.size());
+      if (is_new) {
+        rank.collective_kinds.push_back(kind_of(device, event, said));
+        rank.collective_kinds.back().example =
+            fmt::format("{}, correlation {}", place_in(steps, event.time.start), event.correlation);
+      }
+      const double exposed_ms = attribution.ms_by_event[&event - device.events.data()];
+      rank.collectives.push_back({step.number, kind->second, to_ms(event.time.length()), exposed_ms});
+
+      const bool is_pipeline = rank.collective_kinds[kind->second].operation == send_recv;
+      if (is_pipeline && &step == &steps.kept.back() && rank.schedule.size() < schedule_length) {
+        rank.schedule.push_back(kernels_before);
+      }
+    }
+  }
+}
+
+double graph_share_of(const DeviceView& device, Nanos compute) {
+  double ms = 0;
+  for (const GpuEvent& event : device.events) ms += event.work == Work::graph ? to_ms(event.time.length()) : 0;
+  return compute > 0 ? std::min(1.0, ms / to_ms(compute)) : 0;
+}
+
+Rank analyse(const DeviceView& device, const Trace& trace, const std::string& source,
+             std::optional<StepWindow> window) {
+  Rank rank{.source = source,
+            .rank = device.process.rank,
+            .device = device.events.front().device,
+            .machine = trace.machine,
+            .span = device.span.length(),
+            .whole = device.split(device.span)};
+  if (const auto chip = trace.machine.chips.find(rank.device); chip != trace.machine.chips.end())
+    rank.chip = chip->second;
+  rank.graph_share = graph_share_of(device, rank.whole.compute);
+
+  Steps steps = find_steps(device, window, trace.truncated);
+  rank.left_out = steps.left_out;
+  if (steps.kept.empty()) steps = {.kept = {{.host = device.span, .window = device.span}}};
+  rank.steps_found_by = shortened(steps.found_by, 60);
+
+  const HostActivity host(device);
+  const Attribution attribution = attribute(device, host, steps.kept);
+  for (size_t index = 0; index < steps.kept.size(); ++index) {
+    const Step& step = steps.kept[index];
+    const Split split = device.split(step.window);
+    rank.steps.push_back({.number = step.number,
+                          .ms = to_ms(step.window.length()),
+                          .compute_ms = to_ms(split.compute),
+                          .exposed_comm_ms = to_ms(split.exposed_comm),
+                          .exposed_transfer_ms = attribution.steps[index].exposed_transfer_ms,
+                          .idle_ms = to_ms(split.idle),
+                          .causes = attribution.steps[index].ms});
+  }
+  rank.ledger = itemize(device, host, steps, attribution, source);
+  list_collectives(device, steps, attribution, rank);
+  return rank;
+}
+
+}  // namespace
+
+void StepTimes::add(const StepTimes& other, double weight) {
+  ms += weight * other.ms;
+  compute_ms += weight * other.compute_ms;
+  exposed_comm_ms += weight * other.exposed_comm_ms;
+  for (size_t way = 0; way < direction_count; ++way)
+    exposed_transfer_ms[way] += weight * other.exposed_transfer_ms[way];
+  idle_ms += weight * other.idle_ms;
+  causes.add(other.causes, weight);
+}
+
+std::string Rank::label() const { return rank ? fmt::format("rank {}", *rank) : fmt::format("GPU {}", device); }
+
+std::vector<Rank> analyse_ranks(const Trace& trace, const std::string& source, std::optional<StepWindow> window) {
+  std::vector<Rank> ranks;
+  for (const DeviceView& device : devices_of(trace)) ranks.push_back(analyse(device, trace, source, window));
+  return ranks;
+}
+
+}  // namespace onpar::trace

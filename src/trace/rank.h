@@ -1,0 +1,69 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "trace/causes/ledger.h"
+#include "trace/steps/steps.h"
+
+namespace onpar::trace {
+
+struct StepTimes {
+  int64_t number = 0;
+  double ms = 0;
+  double compute_ms = 0;
+  double exposed_comm_ms = 0;
+  std::array<double, direction_count> exposed_transfer_ms{};
+  double idle_ms = 0;
+  CauseTimes causes;
+
+  void add(const StepTimes& other, double weight);
+};
+
+/// Collectives that are alike in all but their time.
+struct CollectiveKind {
+  std::string_view operation;  ///< From collective_operation().
+  std::string group;           ///< The same on every member. Empty if the trace does not say.
+  std::string label;           ///< For people: "all_reduce of 4 MiB in default_pg (8 ranks)".
+  std::string group_ranks;
+  int32_t group_size = 0;
+  int64_t bytes = 0;
+  std::string example;
+};
+
+struct CollectiveCall {
+  int64_t step = 0;
+  Index kind = 0;
+  double ms = 0;
+  double exposed_ms = 0;
+};
+
+/// All that is kept of one process's work on one GPU. The events themselves are freed once it is made.
+struct Rank {
+  std::string source;
+  std::optional<int64_t> rank;
+  int32_t device = 0;
+  std::string chip;
+  Machine machine;
+
+  Nanos span = 0;
+  Split whole;
+  double graph_share = 0;  ///< Of the compute, in graph replays whose kernels were not recorded.
+
+  std::string steps_found_by;  ///< Empty if there are no steps; the whole span then stands in for one.
+  std::vector<StepTimes> steps;
+  std::vector<LeftOutStep> left_out;
+  Ledger ledger;
+
+  std::vector<CollectiveKind> collective_kinds;
+  std::vector<CollectiveCall> collectives;  ///< In the order that they started.
+  std::vector<size_t> schedule;             ///< How many kernels precede each of a step's first sends and receives.
+
+  /// "rank 3", or "GPU 0" if the trace gives no rank.
+  [[nodiscard]] std::string label() const;
+};
+
+std::vector<Rank> analyse_ranks(const Trace& trace, const std::string& source, std::optional<StepWindow> window);
+
+}  // namespace onpar::trace

@@ -1,0 +1,112 @@
+#include "trace/steps/period.h"
+
+#include <unordered_map>
+
+#include "base/statistics.h"
+#include "trace/vocabulary.h"
+
+// One kernel may run a hundred times a step, but some pair of neighbours occurs only once, where one phase ends and the
+// next begins. Such an anchor recurs at even distances in the sequence. Layers and micro-batches recur too, so the
+// longest period wins.
+namespace onpar::trace {
+namespace {
+
+using Sequence = std::vector<const GpuEvent*>;
+
+struct Anchor {
+  std::vector<size_t> positions;
+  size_t period = 0;
+  size_t regular_count = 0;
+  bool in_optimizer = false;
+};
+
+// Steps are not all alike: shapes change, and a metric is computed now and then.
+bool is_regular(size_t distance, size_t period) { return 10 * distance >= 9 * period && 10 * distance <= 11 * period; }
+
+std::vector<Anchor> anchors_in(const Sequence& kernels, const Names& names) {
+  std::vector<Anchor> anchors;
+  std::unordered_map<uint64_t, size_t> by_pair;
+  for (size_t position = 1; position < kernels.size(); ++position) {
+    const uint64_t pair = uint64_t{kernels[position - 1]->name} << 32U | kernels[position]->name;
+    const auto [entry, is_new] = by_pair.emplace(pair, anchors.size());
+    if (is_new) anchors.emplace_back();
+    anchors[entry->second].positions.push_back(position);
+  }
+
+  for (Anchor& anchor : anchors) {
+    std::vector<double> distances;
+    for (size_t index = 1; index < anchor.positions.size(); ++index) {
+      distances.push_back(static_cast<double>(anchor.positions[index] - anchor.positions[index - 1]));
+    }
+    anchor.period = static_cast<size_t>(median(distances));
+    anchor.regular_count = std::ranges::count_if(
+        distances, [&](double distance) { return is_regular(static_cast<size_t>(distance), anchor.period); });
+    anchor.in_optimizer =
+        anchor.regular_count >= 2 && is_optimizer_kernel(names[kernels[anchor.positions[0] - 1]->name]);
+  }
+  std::erase_if(anchors, [&](const Anchor& anchor) {
+    const bool mostly_regular = 3 * anchor.regular_count >= 2 * (anchor.positions.size() - 1);
+    return anchor.regular_count < 2 || !mostly_regular || 2 * anchor.regular_count * anchor.period < kernels.size();
+  });
+  return anchors;
+}
+
+// The optimizer runs once a step, which tells a step from the longer period of logging or evaluation.
+const Anchor& best_of(std::vector<Anchor>& anchors) {
+  if (std::ranges::any_of(anchors, &Anchor::in_optimizer)) std::erase_if(anchors, std::not_fn(&Anchor::in_optimizer));
+  const size_t longest = std::ranges::max_element(anchors, {}, &Anchor::period)->period;
+  std::erase_if(anchors, [&](const Anchor& anchor) { return !is_regular(anchor.period, longest); });
+  return *std::ranges::max_element(anchors, {}, &Anchor::regular_count);
+}
+
+// The layers of one pass repeat as steps do. But they exchange nothing with the host, and end in kernels of another
+// kind.
+bool is_one_pass(const Anchor& anchor, const Sequence& kernels, const DeviceView& device) {
+  if (anchor.in_optimizer) return false;
+  const auto last = anchor.positions.end() - 1;
+  const Interval last_period{kernels[*(last - 1)]->time.start, kernels[*last]->time.start};
+  const auto meets_host = [](const GpuEvent& event) {
+    return event.work == Work::graph || (event.work == Work::copy && event.direction != Direction::device_to_device);
+  };
+  if (std::ranges::any_of(device.starting_in(last_period), meets_host)) return false;
+
+  std::vector<bool> repeats(device.names.size());
+  for (size_t position = anchor.positions.front(); position < *last; ++position)
+    repeats[kernels[position]->name] = true;
+  return std::any_of(kernels.begin() + static_cast<ptrdiff_t>(*last), kernels.end(),
+                     [&](const GpuEvent* kernel) { return !repeats[kernel->name]; });
+}
+
+}  // namespace
+
+Steps steps_from_kernel_period(const DeviceView& device) {
+  Sequence kernels;
+  for (const GpuEvent& event : device.events) {
+    const bool is_kernel = event.work == Work::kernel || event.work == Work::graph;
+    if (is_kernel && event.stream == device.compute_stream) kernels.push_back(&event);
+  }
+  std::vector<Anchor> anchors = anchors_in(kernels, device.names);
+  if (anchors.empty()) return {};
+  const Anchor& anchor = best_of(anchors);
+  if (is_one_pass(anchor, kernels, device)) return {};
+
+  const auto host_time = [&](const GpuEvent& kernel) {
+    const ApiCall* launch = device.launch_of(kernel);
+    return launch == nullptr ? kernel.time.start : launch->time.start;
+  };
+  Steps steps{.found_by = std::string(kernel_period)};
+  for (size_t index = 1; index < anchor.positions.size(); ++index) {
+    const auto number = static_cast<int64_t>(index);
+    const size_t length = anchor.positions[index] - anchor.positions[index - 1];
+    const GpuEvent& first = *kernels[anchor.positions[index - 1]];
+    const GpuEvent& next = *kernels[anchor.positions[index]];
+    if (!is_regular(length, anchor.period)) {
+      steps.left_out.push_back({number, "other kernels"});
+      continue;
+    }
+    steps.kept.push_back({number, {host_time(first), host_time(next)}, {first.time.start, next.time.start}, length});
+  }
+  return steps;
+}
+
+}  // namespace onpar::trace

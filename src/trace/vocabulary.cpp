@@ -1,0 +1,119 @@
+#include "trace/vocabulary.h"
+
+#include <array>
+#include <initializer_list>
+
+#include "base/text.h"
+
+namespace onpar::trace {
+namespace {
+
+bool contains_any(std::string_view text, std::initializer_list<std::string_view> parts) {
+  return std::ranges::any_of(parts, [&](std::string_view part) { return contains(text, part); });
+}
+
+std::string letters_of(std::string_view name) {
+  std::string letters = lower_case(name);
+  std::erase_if(letters, [](char byte) { return byte < 'a' || byte > 'z'; });
+  return letters;
+}
+
+constexpr std::array communication_kernels{
+    "nccl",
+    "rccl",
+    "msccl",
+    "nvshmem",
+    "rocshmem",
+    "deep_ep::",            // DeepEP.
+    "dpsk::ep::",           // DeepEP before it was published.
+    "cross_device_reduce",  // vLLM and SGLang.
+    "quickreduce",          // vLLM on ROCm.
+    "multimem_all_",        // PyTorch symmetric memory.
+    "_shot_all_reduce",     // PyTorch symmetric memory.
+    "userbuffers_fp",       // Transformer Engine.
+    "kuserbuffers_",        // Transformer Engine.
+};
+
+struct OperationName {
+  std::string_view letters;
+  std::string_view operation;
+};
+
+// The first match wins, so "reduce" comes after the names that hold it.
+constexpr std::array operation_names{
+    OperationName{"allreduce", "all_reduce"}, OperationName{"crossdevicereduce", "all_reduce"},
+    OperationName{"allgather", "all_gather"}, OperationName{"reducescatter", "reduce_scatter"},
+    OperationName{"alltoall", "all_to_all"},  OperationName{"deepep", "all_to_all"},
+    OperationName{"dpskep", "all_to_all"},    OperationName{"broadcast", "broadcast"},
+    OperationName{"barrier", "all_reduce"},   OperationName{"reduce", "reduce"},
+    OperationName{"send", send_recv},         OperationName{"recv", send_recv},
+};
+
+}  // namespace
+
+Work work_of_kernel(std::string_view name, const std::vector<std::string>& communication_patterns) {
+  // ROCm 7 files copies and fills as kernels.
+  if (name.starts_with("MEMORY_COPY_") || name.starts_with("__amd_rocclr_copyBuffer")) return Work::copy;
+  if (name.starts_with("__amd_rocclr_fillBuffer")) return Work::fill;
+  const std::string lower = lower_case(name);
+  const auto matches = [&](std::string_view pattern) { return contains(lower, pattern); };
+  const bool communicates = std::ranges::any_of(communication_kernels, matches) ||
+                            std::ranges::any_of(communication_patterns, matches, lower_case);
+  return communicates ? Work::communication : Work::kernel;
+}
+
+Direction direction_of_copy(std::string_view name) {
+  if (contains_any(name, {"HtoD", "HOST_TO_DEVICE"})) return Direction::host_to_device;
+  if (contains_any(name, {"DtoH", "DEVICE_TO_HOST"})) return Direction::device_to_host;
+  if (contains_any(name, {"DtoD", "PtoP", "DEVICE_TO_DEVICE"})) return Direction::device_to_device;
+  return Direction::other;
+}
+
+std::string_view collective_operation(std::string_view name) {
+  const std::string letters = letters_of(name);
+  for (const OperationName& known : operation_names) {
+    if (contains(letters, known.letters)) return known.operation;
+  }
+  return {};
+}
+
+double bus_factor(std::string_view operation, int group_size) {
+  const double others = group_size > 0 ? (group_size - 1.0) / group_size : 0;
+  if (operation == "all_reduce") return 2 * others;
+  if (operation == "all_gather" || operation == "reduce_scatter" || operation == "all_to_all") return others;
+  return operation == "broadcast" || operation == "reduce" ? 1 : 0;
+}
+
+bool waits_for_gpu(std::string_view call) {
+  return contains(call, "Synchronize") || (contains(call, "Memcpy") && !contains(call, "Async"));
+}
+
+bool loads_input(std::string_view span) {
+  if (contains(span, ".py(")) {  // A Python frame is "file.py(line): function".
+    const std::string_view function = after(span, "): ").value_or("");
+    return (contains(lower_case(span), "loader") && function == "__next__") ||
+           contains_any(function, {"get_batch", "next_batch", "load_batch", "fetch_batch"});
+  }
+  const std::string letters = letters_of(span);
+  return letters == "data" || contains_any(letters, {"dataload", "loaddata", "datafetch", "fetchdata", "getbatch",
+                                                     "nextbatch", "loadbatch", "fetchbatch", "batchgenerator"});
+}
+
+bool is_optimizer_kernel(std::string_view kernel) {
+  return contains_any(lower_case(kernel), {"multi_tensor_apply", "adam", "optimizer"});
+}
+
+std::string readable_kernel_name(std::string_view name) {
+  std::string text(name.substr(name.starts_with("void ") ? 5 : 0));
+  for (const std::string_view noise : {"(anonymous namespace)::", "<unnamed>::", "at::native::", "c10::"}) {
+    for (size_t at = text.find(noise); at != std::string::npos; at = text.find(noise, at)) text.erase(at, noise.size());
+  }
+  int depth = 0;
+  for (size_t at = 1; at < text.size(); ++at) {
+    depth += text[at] == '<' ? 1 : text[at] == '>' ? -1 : 0;
+    if (text[at] == '(' && depth == 0 && text[at - 1] != ' ') text.resize(at);
+  }
+  return shortened(text, 160);
+}
+
+}  // namespace onpar::trace
