@@ -64,6 +64,7 @@ struct Command {
   std::vector<Flag> flags;
   std::string_view examples;
   Result<ExitCode> (*run)(const Arguments&) = nullptr;
+  std::vector<Command> subcommands;  ///< For a command that only groups others, and so has no `run`.
 };
 
 }  // namespace onpar::cli

@@ -51,17 +51,38 @@ std::vector<std::string_view> names_of(const Named& items) {
   return names;
 }
 
+void declare(CLI::App& parent, std::span<const Command> commands) {
+  parent.allow_extras()->require_subcommand(0, 1);
+  for (const Command& command : commands) {
+    CLI::App* parser = parent.add_subcommand(std::string(command.name), std::string(command.summary));
+    parser->group(command.summary.empty() ? "" : "Commands")->footer(fmt::format("Examples:\n{}", command.examples));
+    for (const Flag& flag : command.flags) declare(*parser, flag);
+    if (!command.subcommands.empty()) declare(*parser, command.subcommands);
+  }
+}
+
+Result<ExitCode> run_chosen(const CLI::App& parent, std::span<const Command> commands) {
+  if (!parent.remaining().empty()) return unknown_word("command", parent.remaining().front(), names_of(commands));
+  for (const Command& command : commands) {
+    const CLI::App& parser = *parent.get_subcommand(std::string(command.name));
+    if (!parser.parsed()) continue;
+    if (!command.subcommands.empty()) return run_chosen(parser, command.subcommands);
+    for (const std::string& extra : parser.remaining()) {
+      if (extra != "--") return unknown_word("argument", extra, names_of(command.flags));
+    }
+    return command.run(arguments_of(command, parser));
+  }
+  std::fputs(parent.help(parent.get_parent() != nullptr ? "onpar" : "").c_str(), stderr);
+  return ExitCode::bad_call;
+}
+
 }  // namespace
 
 Result<ExitCode> dispatch(std::span<const Command> commands, int word_count, const char* const* words) {
   CLI::App app("onpar finds the time that a GPU cluster loses, and says how to win it back.", "onpar");
   app.set_version_flag("--version", fmt::format("onpar {}", program_version()));
-  app.footer(std::string(overview_footer))->allow_extras()->require_subcommand(0, 1);
-  for (const Command& command : commands) {
-    CLI::App* parser = app.add_subcommand(std::string(command.name), std::string(command.summary));
-    parser->group(command.summary.empty() ? "" : "Commands")->footer(fmt::format("Examples:\n{}", command.examples));
-    for (const Flag& flag : command.flags) declare(*parser, flag);
-  }
+  app.footer(std::string(overview_footer));
+  declare(app, commands);
 
   try {
     app.parse(word_count, words);
@@ -71,18 +92,7 @@ Result<ExitCode> dispatch(std::span<const Command> commands, int word_count, con
   } catch (const CLI::ParseError& failure) {
     return error("{}. See --help.", failure.what());
   }
-
-  if (!app.remaining().empty()) return unknown_word("command", app.remaining().front(), names_of(commands));
-  for (const Command& command : commands) {
-    const CLI::App& parser = *app.get_subcommand(std::string(command.name));
-    if (!parser.parsed()) continue;
-    for (const std::string& extra : parser.remaining()) {
-      if (extra != "--") return unknown_word("argument", extra, names_of(command.flags));
-    }
-    return command.run(arguments_of(command, parser));
-  }
-  std::fputs(app.help().c_str(), stderr);
-  return ExitCode::bad_call;
+  return run_chosen(app, commands);
 }
 
 }  // namespace onpar::cli
