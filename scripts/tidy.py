@@ -9,6 +9,7 @@ import os
 import shlex
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,6 +17,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "onpar" / "tidy"
 TIDY = "clang-tidy-19"
+LLVM_HEADERS = "/usr/lib/llvm-19/include"
 # The compile commands are GCC's; cmake/compiler.cmake gives the reason for the second flag.
 CLANG_FLAGS = ["--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-Wno-deprecated-declarations"]
 
@@ -31,11 +33,27 @@ def fingerprint(unit: dict[str, str], settings: bytes) -> str:
     return digest.hexdigest()
 
 
-def passes(unit: dict[str, str], settings: bytes) -> bool:
+def build_plugin(settings: bytes) -> Path:
+    """Builds the plugin once, and proves that clang-tidy still finds a planted fault with it loaded."""
+    source = ROOT / "scripts" / "skip_system_headers.cpp"
+    plugin = PASSED / f"{hashlib.sha256(settings + source.read_bytes()).hexdigest()}.so"
+    if plugin.exists():
+        return plugin
+    with tempfile.TemporaryDirectory(dir=PASSED) as folder:
+        built, planted = Path(folder) / "plugin.so", Path(folder) / "planted.cpp"
+        subprocess.run(["g++", "-shared", "-fPIC", "-isystem", LLVM_HEADERS, source, "-o", built], check=True)
+        planted.write_text("#include <string>\nbool is_blank(const std::string& text) { return text.size() == 0; }\n")
+        command = [TIDY, f"--load={built}", f"--config-file={ROOT / '.clang-tidy'}", str(planted), "--"]
+        if b"container-size-empty" not in subprocess.run(command, capture_output=True, check=False).stdout:
+            sys.exit("clang-tidy misses a planted fault")
+        return built.rename(plugin)
+
+
+def passes(unit: dict[str, str], settings: bytes, plugin: Path) -> bool:
     stamp = PASSED / fingerprint(unit, settings)
     if stamp.exists():
         return True
-    command = [TIDY, "-p", str(BUILD), "--quiet", *CLANG_FLAGS, unit["file"]]
+    command = [TIDY, f"--load={plugin}", "-p", str(BUILD), "--quiet", *CLANG_FLAGS, unit["file"]]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         print(done.stdout or done.stderr, flush=True)
@@ -49,11 +67,13 @@ def main() -> int:
     units = json.loads((BUILD / "compile_commands.json").read_text())
     units = [unit for unit in units if any(Path(unit["file"]).is_relative_to(path) for path in wanted)]
     units = [unit for unit in units if not Path(unit["file"]).is_relative_to(BUILD)]
+    units = [unit for unit in units if Path(unit["file"]).suffix in (".c", ".cpp")]
     version = subprocess.run([TIDY, "--version"], capture_output=True, check=True).stdout.splitlines()[0]
     settings = version + (ROOT / ".clang-tidy").read_bytes()
     PASSED.mkdir(parents=True, exist_ok=True)
+    plugin = build_plugin(settings)
     with ThreadPoolExecutor(int(os.environ.get("JOBS", os.cpu_count() or 1))) as pool:
-        results = list(pool.map(lambda unit: passes(unit, settings), units))
+        results = list(pool.map(lambda unit: passes(unit, settings, plugin), units))
     print(f"clang-tidy: {results.count(True)} of {len(results)} files are clean")
     return 0 if results and all(results) else 1
 

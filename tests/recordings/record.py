@@ -5,6 +5,7 @@ usage: record.py FOLDER
 Each run's mean step without the profiler goes to FOLDER/truth.tsv.
 """
 
+import gzip
 import json
 import os
 import sys
@@ -128,7 +129,8 @@ def record(step, faults, path):
     profiler.export_chrome_trace(str(path))
     trace = json.loads(path.read_text())
     del trace["traceName"]
-    path.write_text(json.dumps(trace, separators=(",", ":")))
+    path.with_suffix(".json.gz").write_bytes(gzip.compress(json.dumps(trace, separators=(",", ":")).encode()))
+    path.unlink()
     return unprofiled_ms
 
 
