@@ -4,12 +4,27 @@
 #include <cstdio>
 
 #include "base/json.h"
+#include "base/text.h"
+#include "certificate/evidence.h"
+#include "certificate/origin.h"
 #include "result/document.h"
 #include "system/descriptor.h"
 #include "system/environment.h"
 #include "system/files.h"
 
 namespace onpar::cli {
+namespace {
+
+Result<certificate::Envelope> signed_now(const Json& document, const std::string& key_path) {
+  const certificate::PrivateKey key = ONPAR_TRY(certificate::load_private_key(key_path));
+  certificate::Circumstances circumstances{.measured_on = certificate::measuring_host(document)};
+  ONPAR_TRY(certificate::bind_evidence(document, "", {}, circumstances));
+  certificate::Envelope envelope = ONPAR_TRY(about("cannot sign the result", make_envelope(document, circumstances)));
+  ONPAR_TRY(certificate::add_signature(envelope, key));
+  return envelope;
+}
+
+}  // namespace
 
 report::TerminalStyle terminal_style() {
   const std::optional<int> columns = terminal_columns();
@@ -23,15 +38,40 @@ Result<void> print(std::string_view text) {
   return error("cannot write to standard output: {}", system_reason());
 }
 
+Result<void> check_signing(const Arguments& arguments) {
+  const std::optional<std::string> key = arguments.value(sign_flag.name);
+  if (!key) return {};
+  if (!arguments.has(output_flag.name)) return error("--sign needs -o FILE, for the certificate");
+  // A key that comes through a pipe can be read only once.
+  const bool is_pipe = access(key->c_str(), F_OK) == 0 && !is_regular_file(*key) && !is_folder(*key);
+  if (!is_pipe) ONPAR_TRY(certificate::load_private_key(*key));
+  return {};
+}
+
+Result<void> write_apart_from(const std::vector<std::string>& others, const std::string& path, std::string_view bytes) {
+  if (std::ranges::any_of(others, [&](const std::string& other) { return is_same_file(path, other); })) {
+    return error("{}: it is one of the inputs, so nothing was saved over it", path);
+  }
+  return write_file(path, bytes);
+}
+
 Result<void> save(const Json& document, const Arguments& arguments) {
   const std::optional<std::string> path = arguments.value(output_flag.name);
-  if (!path) return {};
+  if (!path) return check_signing(arguments);
+  const std::optional<std::string> key = arguments.value(sign_flag.name);
+  std::vector<std::string> inputs = arguments.values(trust_flag.name);
+  if (key) inputs.push_back(*key);
   for (const Json& input : array_at(document, "inputs")) {
-    if (text_at(input, "kind") != Input::ignored && is_same_file(*path, text_at(input, "name"))) {
-      return error("{}: it is one of the inputs, so the result was not saved over it", *path);
-    }
+    if (text_at(input, "kind") != Input::ignored) inputs.push_back(text_at(input, "name"));
   }
-  return write_file(*path, json_text(document));
+  if (!key) return write_apart_from(inputs, *path, json_text(document));
+
+  const Result<certificate::Envelope> envelope = signed_now(document, *key);
+  ONPAR_TRY(write_apart_from(inputs, *path, envelope ? certificate::envelope_text(*envelope) : json_text(document)));
+  if (!envelope) return error("{}. The result is in {}, unsigned", envelope.error().message, *path);
+  std::fprintf(stderr, "Saved certificate %s to %s.\n", certificate::certificate_id(*envelope).c_str(),
+               printable(*path).c_str());
+  return {};
 }
 
 ExitCode exit_code_of(const Json& document) {

@@ -1,0 +1,95 @@
+#include "certificate/terms.h"
+
+#include <algorithm>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "certificate/statement.h"
+
+namespace onpar::certificate {
+namespace {
+
+void add_versions(const std::string& label, const Json& value, std::vector<Term>& versions) {
+  if (value.is_object()) {
+    for (const auto& item : value.items()) {
+      add_versions(label.empty() ? item.key() : label + " " + item.key(), item.value(), versions);
+    }
+  } else if (!label.empty()) {
+    std::vector<std::string> parts;
+    for (const Json& part : value) parts.push_back(part.is_string() ? part.get<std::string>() : part.dump());
+    const std::string text = join(parts, ", ");
+    const auto known = std::ranges::find(versions, label, &Term::label);
+    Term& version = known != versions.end() ? *known : versions.emplace_back(Term{label, std::string(unknown)});
+    if (!text.empty()) version.text = text;
+  }
+}
+
+/// The first value under the key, in the figures or in an object among them.
+const Json& figure_named(const Json& figures, std::string_view key) {
+  const Json& own = member(figures, key);
+  if (!own.is_null() || !figures.is_object()) return own;
+  for (const Json& child : figures) {
+    if (const Json& found = figure_named(child, key); !found.is_null()) return found;
+  }
+  return own;
+}
+
+void add_typed(const Json& figures, std::vector<Term>& terms) {
+  if (const Json& price = figure_named(figures, "price"); price.is_number()) {
+    terms.push_back({"Typed in", fmt::format("The price: {:g} a GPU-hour.", price.get<double>())});
+  }
+}
+
+void add_findings(const Json& result, std::vector<Term>& terms) {
+  std::vector<std::string> open;
+  for (const Json& finding : array_at(result, "findings")) {
+    const std::string id = text_at(finding, "id");
+    const std::string subject = text_at(finding, "subject");
+    const std::string summary = text_at(finding, "summary");
+    if (summary.starts_with("Waived")) {
+      terms.push_back({"Waiver", fmt::format("{}{}. {}", id, subject.empty() ? "" : " on " + subject, summary)});
+    }
+    if (text_at(finding, "status") == "unknown" && std::ranges::count(open, id) == 0) open.push_back(id);
+  }
+  if (open.empty()) return;
+  terms.push_back(
+      {"Unknown", fmt::format("{} could not be made, and {} not passed: {}.", counted(std::ssize(open), "check"),
+                              open.size() == 1 ? "has" : "have", listed(open, 24))});
+}
+
+void add_inputs(const Json& result, std::vector<Term>& terms) {
+  std::vector<std::string> partial;
+  for (const Json& input : array_at(result, "inputs")) {
+    const std::string name = text_at(input, "name");
+    const std::string kind = text_at(input, "kind");
+    if (member(input, "truncated") == true || number_at(input, "skipped") > 0) partial.push_back(name);
+    if (kind == "expectations") terms.push_back({"Typed in", fmt::format("Expected values, in {}.", name)});
+    if (member(input, "reference") == true && (kind == "result" || kind == "certificate")) {
+      const std::string note = text_at(input, "note");
+      terms.push_back({"Reference", fmt::format("{}: {}.", name, note.empty() ? "a saved result, unsigned" : note)});
+    }
+  }
+  if (!partial.empty()) terms.push_back({"Read in part", listed(partial) + "."});
+}
+
+}  // namespace
+
+std::vector<Term> terms_of(const Json& result) {
+  const Json& figures = member(result, text_at(result, "command"));
+  std::vector<Term> terms;
+  if (const Json& bar = figure_named(figures, "bar"); bar.is_number()) {
+    terms.push_back({"Bar", fmt::format("{:g}% of the reference.", bar.get<double>() * 100)});
+  }
+  add_typed(figures, terms);
+  add_findings(result, terms);
+  add_inputs(result, terms);
+  return terms;
+}
+
+std::vector<Term> versions_of(const Json& result) {
+  std::vector<Term> versions{{"chip", std::string(unknown)}, {"driver", std::string(unknown)}};
+  add_versions("", member(result, "environment"), versions);
+  return versions;
+}
+
+}  // namespace onpar::certificate

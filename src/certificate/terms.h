@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/json_fwd.h"
+
+namespace onpar::certificate {
+
+struct Term {
+  std::string label;
+  std::string text;
+};
+
+/// What a verdict rests on that its reader might not expect, in plain words: the bar, waivers, what stayed unknown,
+/// figures that were typed in and not measured, and evidence that was not read whole.
+std::vector<Term> terms_of(const Json& result);
+
+/// The result's environment as flat text. The chip and the driver are always there, if only as "unknown".
+std::vector<Term> versions_of(const Json& result);
+
+}  // namespace onpar::certificate

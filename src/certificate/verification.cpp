@@ -1,0 +1,168 @@
+#include "certificate/verification.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "certificate/evidence.h"
+#include "result/document.h"
+
+namespace onpar::certificate {
+namespace {
+
+constexpr Explanation signature_check{
+    "certificate.signature", "A key that you trust signed the certificate, and it has not changed since",
+    "Keys come only from --key: one inside a certificate would prove nothing. A signature shows who made the claim, "
+    "not that the measurement is true.",
+    "Get the certificate again, and the signer's public key by another route."};
+constexpr Explanation verdict_check{"certificate.verdict", "The signed result is a pass",
+                                    "Checked only with --require-pass. An unknown verdict is no pass.",
+                                    "Ask for the result's findings to be fixed, and for a new certificate."};
+constexpr Explanation evidence_check{
+    "certificate.evidence", "The files given are those that the certificate binds",
+    "Each is compared by the SHA-256 of its bytes as saved, so a file may be moved but not recompressed.",
+    "Ask the signer for the files as they were when the certificate was made."};
+constexpr Explanation machine_check{
+    "certificate.machine", "This machine still has the certified chip, driver and libraries",
+    "Checked only with --here. Libraries are those on the library path, or with --pid those that a job has loaded.",
+    "Measure again on this machine, and sign the new result."};
+
+Finding finding(const Explanation& check, Status status, std::string summary) {
+  return {.id = std::string(check.id),
+          .status = status,
+          .summary = std::move(summary),
+          .fix = std::string(status == Status::fail ? check.fix : "")};
+}
+
+Finding judge_signature(const Trust& trust, const std::string& id, size_t wanted) {
+  std::vector<std::string> names(trust.signers.size());
+  std::ranges::transform(trust.signers, names.begin(), &TrustedKey::name);
+  if (trust.standing == Standing::changed) {
+    return finding(signature_check, Status::fail,
+                   fmt::format("The certificate was changed after it was signed: {}.", trust.reason));
+  }
+  if (trust.standing == Standing::untrusted) {
+    Finding untrusted = finding(signature_check, Status::fail, fmt::format("Signer not trusted: {}.", trust.reason));
+    untrusted.fix = "Get the signer's public key by a route that you trust, and give it with --key.";
+    return untrusted;
+  }
+  if (names.size() < wanted) {
+    Finding too_few = finding(signature_check, Status::fail,
+                              fmt::format("Only {} signed it, and {} keys must.", listed(names), wanted));
+    too_few.fix = "The other party adds a signature with `onpar sign CERTIFICATE`.";
+    return too_few;
+  }
+  return finding(signature_check, Status::pass,
+                 fmt::format("Certificate {} was signed by {}, and has not changed since.", id, listed(names)));
+}
+
+Finding judge_evidence(const EvidenceCheck& check) {
+  std::vector<std::string> sentences;
+  const auto say = [&](const std::vector<std::string>& names, std::string_view what) {
+    if (!names.empty()) sentences.push_back(fmt::format("{}: {}.", what, listed(names)));
+  };
+  say(check.changed, "Not as certified");
+  say(check.foreign, "Not bound by the certificate");
+  sentences.push_back(fmt::format("{} as certified.", counted(std::ssize(check.matched), "file")));
+  say(check.absent, "Not given, so not checked");
+  say(check.ignored, "In the folder, and not bound");
+  const bool is_incomplete = check.matched.empty() || (check.has_folder && !check.absent.empty());
+  const Status status = !check.changed.empty() || !check.foreign.empty() ? Status::fail
+                        : is_incomplete                                  ? Status::unknown
+                                                                         : Status::pass;
+  return finding(evidence_check, status, join(sentences, " "));
+}
+
+Finding judge_machine(const std::vector<Likeness>& rows) {
+  const auto labels_with = [&](Status status) {
+    std::vector<std::string> labels;
+    for (const Likeness& row : rows) {
+      if (row.status == status) labels.push_back(row.label);
+    }
+    return listed(labels);
+  };
+  if (const std::string changed = labels_with(Status::fail); !changed.empty()) {
+    return finding(machine_check, Status::fail,
+                   fmt::format("This machine differs in {}, so the result must be measured again.", changed));
+  }
+  if (const std::string open = labels_with(Status::unknown); !open.empty()) {
+    return finding(machine_check, Status::unknown,
+                   fmt::format("It cannot be told whether the result still holds: {} could not be compared.", open));
+  }
+  return finding(machine_check, Status::pass,
+                 fmt::format("This machine still has the certified {}.", labels_with(Status::pass)));
+}
+
+Json terms_json(const std::vector<Term>& terms) {
+  Json json = Json::array();
+  for (const Term& term : terms) json.push_back({{"label", term.label}, {"text", term.text}});
+  return json;
+}
+
+void describe(const Statement& statement, const Trust& trust, Json& figures) {
+  for (const char* key : {"command", "verdict", "summary"}) figures["result"][key] = text_at(statement.result, key);
+  figures["terms"] = terms_json(terms_of(statement.result));
+  figures["versions"] = terms_json(versions_of(statement.result));
+  for (const char* key : {"origin", "host", "signed_at", "onpar_version"}) {
+    const std::string text = text_at(statement.predicate, key);
+    figures[key] = text.empty() ? unknown : text;
+  }
+  for (const TrustedKey& signer : trust.signers) {
+    figures["signers"].push_back({{"name", signer.name}, {"keyid", signer.key.id()}});
+  }
+  figures["other_signatures"] = trust.other_signatures;
+  figures["evidence"] = Json::array();
+  for (const Subject& subject : std::span(statement.subjects).subspan(1)) {
+    figures["evidence"].push_back({{"name", subject.name}, {"sha256", subject.sha256}});
+  }
+  figures["unbound"] = array_at(statement.predicate, "unbound");
+}
+
+Result<void> make_requested_checks(const Statement& statement, const Verification& request,
+                                   std::vector<Finding>& findings, Json& figures) {
+  if (request.require_pass) {
+    const std::string verdict = text_at(statement.result, "verdict");
+    findings.push_back(finding(verdict_check, verdict == "pass" ? Status::pass : Status::fail,
+                               fmt::format("A pass is required, and the signed verdict is \"{}\".", verdict)));
+  }
+  if (!request.evidence.empty()) {
+    findings.push_back(judge_evidence(ONPAR_TRY(check_evidence(statement.subjects, request.evidence, request.path))));
+  }
+  if (request.this_machine) {
+    const std::vector<Likeness> rows =
+        compare_machine(versions_of(statement.result), ONPAR_TRY(request.this_machine()));
+    findings.push_back(judge_machine(rows));
+    for (const Likeness& row : rows) {
+      figures["here"].push_back(
+          {{"label", row.label}, {"certified", row.certified}, {"here", row.here}, {"status", name_of(row.status)}});
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<Json> verify(const Envelope& envelope, const Verification& request) {
+  const Trust trust = check_signatures(envelope, request.trusted);
+  const std::string id = certificate_id(envelope);
+  Outcome outcome{.command = "verify",
+                  .findings = {judge_signature(trust, id, request.signers)},
+                  .inputs = {{.name = request.path, .kind = "certificate"}}};
+  const bool is_verified = outcome.findings.front().status == Status::pass;
+  Json figures = Json::object();
+  figures["standing"] =
+      name_of(is_verified || trust.standing == Standing::changed ? trust.standing : Standing::untrusted);
+  figures["id"] = is_verified ? Json(id) : Json();
+  if (is_verified) {
+    const Statement statement = ONPAR_TRY(about(request.path, read_statement(envelope)));
+    describe(statement, trust, figures);
+    ONPAR_TRY(make_requested_checks(statement, request, outcome.findings, figures));
+  }
+  const Finding& worst = *std::ranges::min_element(outcome.findings, {}, &Finding::status);
+  outcome.summary = worst.summary;
+  outcome.verdict = overall_verdict(worst.status == Status::pass ? Verdict::pass : Verdict::unknown, outcome.findings);
+  return make_document(std::move(outcome), Json::object(), std::move(figures));
+}
+
+std::vector<Explanation> explanations() { return {signature_check, verdict_check, evidence_check, machine_check}; }
+
+}  // namespace onpar::certificate

@@ -1,0 +1,106 @@
+#include <array>
+
+#include "base/text.h"
+#include "certificate/statement.h"
+#include "certificate/verification.h"
+#include "cli/capture_flags.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "node/traits.h"
+#include "report/verify_view.h"
+#include "system/files.h"
+
+namespace onpar::cli {
+namespace {
+
+/// The labels of a result's environment, and the node's traits that answer to them.
+constexpr auto traits_by_label = std::to_array<std::pair<const char*, std::string_view>>({{"chip", "GPU model"},
+                                                                                          {"driver", "GPU driver"},
+                                                                                          {"kernel", "kernel"},
+                                                                                          {"cpu", "CPU model"},
+                                                                                          {"nccl", "libnccl"},
+                                                                                          {"cuda_runtime", "libcudart"},
+                                                                                          {"cublas", "libcublas"},
+                                                                                          {"cudnn", "libcudnn"}});
+
+Result<certificate::ThisMachine> this_machine(const Arguments& arguments) {
+  const node::Snapshot snapshot = ONPAR_TRY(snapshot_of_this_machine(arguments));
+  const node::Site site;
+  const node::Node node(snapshot, site);
+  const node::Traits traits = node::traits_of(node);
+  certificate::ThisMachine machine{.lacks_gpu = node.gpu_count == 0};
+  for (const auto& [label, trait] : traits_by_label) {
+    if (const auto value = node::trait_value(traits, trait)) machine.versions[label] = *value;
+  }
+  if (const node::Text cuda = node.facts.text("driver/cuda_version")) machine.versions["cuda_driver"] = *cuda;
+  return machine;
+}
+
+Result<int64_t> parse_signers(std::string_view text) {
+  const std::optional<int64_t> count = parse_integer(text);
+  if (!count || *count < 1) return error("'{}' is not a number of keys", shortened(text, 40));
+  return *count;
+}
+
+Result<certificate::Verification> request_of(const Arguments& arguments) {
+  certificate::Verification request{
+      .path = *arguments.value("CERTIFICATE"),
+      .trusted = ONPAR_TRY(certificate::load_trusted_keys(arguments.values(trust_flag.name))),
+      .require_pass = arguments.has("--require-pass"),
+      .evidence = arguments.values("--evidence")};
+  request.signers = ONPAR_TRY(arguments.parsed("--signers", parse_signers)).value_or(1);
+  if (request.signers > std::max<size_t>(request.trusted.size(), 1)) {
+    return error("--signers: {} keys cannot have signed, for --key gave {}", request.signers, request.trusted.size());
+  }
+  if (arguments.has(pid_flag.name) && !arguments.has("--here")) return error("--pid is for --here");
+  if (arguments.has("--here")) request.this_machine = [&arguments] { return this_machine(arguments); };
+  return request;
+}
+
+Result<certificate::Envelope> read_certificate(const std::string& path) {
+  Content content = ONPAR_TRY(open_content(path));
+  return certificate::read_envelope(content);
+}
+
+Result<ExitCode> run(const Arguments& arguments) {
+  if (!arguments.has("CERTIFICATE")) return error("give a certificate to verify. See --help.");
+  const certificate::Verification request = ONPAR_TRY(request_of(arguments));
+  const certificate::Envelope envelope = ONPAR_TRY(about(request.path, read_certificate(request.path)));
+  const Json document = ONPAR_TRY(certificate::verify(envelope, request));
+
+  ONPAR_TRY(print(arguments.has(json_flag.name) ? json_text(document)
+                                                : report::verification_text(document, terminal_style())));
+  ONPAR_TRY(save(document, arguments));
+  const std::optional<std::string> extract = arguments.value("--extract");
+  if (extract && text_at(member(document, "verify"), "standing") == name_of(certificate::Standing::verified)) {
+    std::vector<std::string> inputs = arguments.values(trust_flag.name);
+    inputs.push_back(request.path);
+    ONPAR_TRY(write_apart_from(inputs, *extract, json_text(ONPAR_TRY(read_statement(envelope)).result)));
+  }
+  return exit_code_of(document);
+}
+
+}  // namespace
+
+Command verify_command() {
+  return {
+      .name = "verify",
+      .summary = "Check that a trusted key signed a certificate, and show what it says",
+      .flags = {{"CERTIFICATE", Takes::one, "", "What `onpar sign` or --sign saved"},
+                trust_flag,
+                {"--signers", Takes::one, "COUNT", "How many of the keys must have signed (1)"},
+                {"--require-pass", Takes::nothing, "", "Also demand that the signed verdict is a pass"},
+                {"--evidence", Takes::many, "PATH", "Check these files and folders against the signed digests"},
+                {"--here", Takes::nothing, "", "Say whether this machine still has the certified chip and software"},
+                pid_flag,
+                {"--extract", Takes::one, "FILE", "Save the signed result, if it is verified"},
+                json_flag,
+                output_flag},
+      .examples =
+          "  onpar verify certificate.json --key provider.pub\n"
+          "  onpar verify certificate.json --key provider.pub --require-pass --evidence traces/\n"
+          "  onpar verify --page -o verify.html",
+      .run = run};
+}
+
+}  // namespace onpar::cli
