@@ -94,6 +94,7 @@ Rank analyse(const DeviceView& device, const Trace& trace, const std::string& so
                           .causes = attribution.steps[index].ms});
   }
   rank.ledger = itemize(device, host, steps, attribution, source);
+  rank.typical_step = sketch_typical_step(device, host, steps.kept);
   list_collectives(device, steps, attribution, rank);
   return rank;
 }

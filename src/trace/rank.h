@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "trace/causes/ledger.h"
+#include "trace/sketch.h"
 #include "trace/steps/steps.h"
 
 namespace onpar::trace {
@@ -55,6 +56,7 @@ struct Rank {
   std::vector<StepTimes> steps;
   std::vector<LeftOutStep> left_out;
   Ledger ledger;
+  Sketch typical_step;
 
   std::vector<CollectiveKind> collective_kinds;
   std::vector<CollectiveCall> collectives;  ///< In the order that they started.

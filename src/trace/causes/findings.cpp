@@ -133,7 +133,7 @@ std::vector<Finding> cause_findings(const Ledger& run, const Ledger* reference, 
   for (const CauseRule& rule : cause_rules) {
     const Subject subject{run, reference, rules, costs[rule.cause]};
     if (subject.cost_ms <= rules.noise_ms) continue;
-    const bool explains_the_miss = rules.missed_by_ms && subject.cost_ms >= *rules.missed_by_ms / 5;
+    const bool explains_the_miss = rules.missed_by_ms && subject.cost_ms - rules.unseen_ms >= *rules.missed_by_ms / 5;
     Finding finding{.id = std::string(id_of(rule.cause)),
                     .status = explains_the_miss ? Status::fail : Status::warn,
                     .subject = rules.subject,

@@ -15,6 +15,7 @@ CauseTimes costs_of(const Ledger& run, const Ledger* reference);
 struct CauseRules {
   double noise_ms = 0;                  ///< A smaller cost is no finding.
   std::optional<double> missed_by_ms;   ///< The gap, if the bar was missed and causes may fail for it.
+  double unseen_ms = 0;                 ///< The most that a reference with no trace can lose to any one cause.
   bool per_step = true;                 ///< False if the ledger is of a whole trace.
   bool waiting_was_told_apart = false;  ///< Whether collectives were compared across ranks.
   std::string subject;                  ///< For every finding but a straggler's.

@@ -1,0 +1,118 @@
+#include "diagnose/answer.h"
+
+#include <cmath>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "diagnose/causes.h"
+#include "diagnose/explanations.h"
+
+namespace onpar::diagnose {
+namespace {
+
+std::string pace_text(const Pace& pace) {
+  return pace.rate_unit.empty() ? format_duration(pace.mean())
+                                : fmt::format("{:.5g} {}", 1 / pace.mean(), pace.rate_unit);
+}
+
+/// Never rounds a miss up to the bar.
+std::string percent_text(double ratio, double bar) {
+  const bool hides_a_miss = ratio < bar && std::round(1000 * ratio) >= 1000 * bar;
+  return hides_a_miss ? fmt::format("{:.2f}%", std::floor(10'000 * ratio) / 100) : fmt::format("{:.1f}%", 100 * ratio);
+}
+
+Answer compared(const Comparison& comparison) {
+  const auto percent = [&](double ratio) { return percent_text(ratio, comparison.bar); };
+  std::string text = fmt::format("{} of the reference", percent(comparison.ratio));
+  if (comparison.answer == Verdict::unknown) {
+    text += fmt::format(", but anywhere from {} to {}", percent(*comparison.low), percent(*comparison.high));
+  }
+  text += fmt::format("; the bar is {:g}%.", 100 * comparison.bar);
+  if (!comparison.low) return {comparison.answer, text + " One sample gives no interval."};
+  if (comparison.answer != Verdict::unknown) return {comparison.answer, text};
+  if (!comparison.shortfall)
+    return {Verdict::unknown, text + " It is so close to the bar that more steps will not decide it."};
+  const auto [steps, runs] = *comparison.shortfall;
+  const std::string more = runs > 0 ? fmt::format("{} ({})", counted(runs, "more run"), counted(steps, "step"))
+                                    : counted(steps, "more step");
+  return {Verdict::unknown, fmt::format("{} About {} a side would decide it.", text, more)};
+}
+
+Answer on_its_own(const Side& run, std::span<const Finding> findings) {
+  std::string text = "No reference was given. ";
+  if (run.jobs.empty()) {
+    const Pace& pace = run.paces.front();
+    return {Verdict::pass,
+            text + (pace.rate_unit.empty() ? "A step takes " : "The job runs at ") + pace_text(pace) + "."};
+  }
+  const double total_ms = run.breakdown.ledger.ms.total();
+  text += (run.breakdown.steps > 0 ? "A step takes " : "The trace has no steps and lasts ") + format_duration(total_ms);
+  const double share = winnable_share(run.breakdown, findings);
+  if (share == 0) return {Verdict::pass, text + ", and no cause takes a notable part of it."};
+  return {Verdict::pass, fmt::format("{}, of which up to {} ({:.0f}%) could be won.", text,
+                                     format_duration(share * total_ms), 100 * share)};
+}
+
+std::string why_not_compared(const Sides& sides) {
+  if (sides.run.paces.empty()) return "The run has no step time to compare with the reference's.";
+  if (sides.reference->paces.empty()) return "The reference has no step time to compare with.";
+  return fmt::format("The run gives {} and the reference {}, which cannot be compared.",
+                     pace_text(sides.run.paces.back()), pace_text(sides.reference->paces.back()));
+}
+
+Answer about_the_host(const Sides& sides, std::span<const Finding> findings) {
+  const auto is_blind = [](const profile::Profile& profile) { return !profile.blind.empty(); };
+  const auto signals = std::ranges::count(findings, Status::warn, &Finding::status);
+  if (signals == 0 && std::ranges::any_of(sides.run.files.profiles, is_blind)) {
+    return {Verdict::unknown, "The profile cannot show a fault of the host."};
+  }
+  if (sides.reference && sides.reference->files.profiles.empty())
+    return {Verdict::unknown, "The reference has no profile to compare with."};
+  const std::string text =
+      fmt::format("The profile shows {}{}; no step time was measured.",
+                  signals == 0 ? "no known fault of the host" : counted(signals, "sign") + " of a slow host",
+                  sides.reference ? " that the reference's does not" : "");
+  return {sides.reference && signals > 0 ? Verdict::unknown : Verdict::pass, text};
+}
+
+Answer first_answer(const Request& request, const Sides& sides, const Judged& judged) {
+  const Side& run = sides.run;
+  if (judged.comparison) return compared(*judged.comparison);
+  const bool has_job = !run.paces.empty() || !run.jobs.empty();
+  const bool asks_about_steps = sides.reference && !sides.reference->paces.empty();
+  if (judged.fabric && !asks_about_steps && (run.files.fabric.has_measurements() || !has_job)) {
+    const bool lacks_reference = sides.reference && sides.reference->files.fabric.empty();
+    if (lacks_reference)
+      return {Verdict::unknown, "The reference has nothing of the fabric to compare with. " + judged.fabric->summary};
+    return {judged.fabric->answer, judged.fabric->summary};
+  }
+  if (run.files.has_traces && !has_job) return {Verdict::unknown, "The trace holds no GPU work."};
+  if (asks_about_steps || (has_job && sides.reference)) return {Verdict::unknown, why_not_compared(sides)};
+  if (request.window && run.paces.empty() && (has_job || !run.files.logs.empty()))
+    return {Verdict::unknown, "No step is in the range of --steps."};
+  if (has_job) return on_its_own(run, judged.findings);
+  if (!run.files.logs.empty()) return {Verdict::unknown, "The log has no steady step that can be timed."};
+  if (!run.files.profiles.empty()) return about_the_host(sides, judged.findings);
+  if (!run.files.nodes.empty())
+    return {Verdict::unknown, "A snapshot holds no speed: give a trace or a log with it, or use `onpar audit`."};
+  return {Verdict::unknown, "Nothing that was given could be read."};
+}
+
+}  // namespace
+
+Answer answer_to(const Request& request, const Sides& sides, const Judged& judged) {
+  Answer answer = first_answer(request, sides, judged);
+  const Verdict verdict = overall_verdict(answer.verdict, judged.findings);
+  if (verdict != answer.verdict) answer.summary += fmt::format(" But {} fails.", judged.findings.front().id);
+  answer.verdict = verdict;
+  if (verdict != Verdict::pass) return answer;
+
+  const auto unread = std::ranges::count(judged.findings, unreadable.id, &Finding::id);
+  if (unread > 0)
+    return {Verdict::unknown, fmt::format("{} But {} could not be read.", answer.summary, counted(unread, "file"))};
+  const auto open = std::ranges::count(judged.findings, Status::unknown, &Finding::status);
+  if (open > 0) answer.summary += fmt::format(" {} stayed unknown.", counted(open, "question"));
+  return answer;
+}
+
+}  // namespace onpar::diagnose

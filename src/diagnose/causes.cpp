@@ -1,0 +1,172 @@
+#include "diagnose/causes.h"
+
+#include <cmath>
+
+#include "base/statistics.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "diagnose/explanations.h"
+#include "diagnose/saved.h"
+#include "trace/causes/findings.h"
+
+namespace onpar::diagnose {
+namespace {
+
+using trace::Cause;
+
+// As shares of the step. Two healthy runs differ by up to the first; a healthy run loses up to the second to a cause.
+constexpr double noise_between_runs = 0.025;
+constexpr double worth_winning = 0.03;
+
+const trace::Ledger* reference_ledger(const Sides& sides) {
+  const bool both_have_steps = sides.reference && sides.run.breakdown.steps > 0 && sides.reference->breakdown.steps > 0;
+  return both_have_steps ? &sides.reference->breakdown.ledger : nullptr;
+}
+
+double noise_share(const Sides& sides) {
+  if (reference_ledger(sides) == nullptr) return worth_winning;
+  const auto runs = static_cast<double>(std::min(sides.run.breakdown.runs, sides.reference->breakdown.runs));
+  return noise_between_runs / std::sqrt(runs);
+}
+
+std::vector<Finding> traced_causes(const Sides& sides, const std::optional<Comparison>& comparison) {
+  const Breakdown& ours = sides.run.breakdown;
+  if (sides.run.jobs.empty()) return {};
+  const trace::Job& job = sides.run.jobs.front();
+  const trace::Ledger* reference = reference_ledger(sides);
+  const double step_ms = ours.ledger.ms.total();
+  // The shorter step sets the scale, or one large cause would hide the rest.
+  const double scale_ms = reference == nullptr ? step_ms : std::min(step_ms, reference->ms.total());
+  trace::CauseRules rules{.noise_ms = noise_share(sides) * scale_ms,
+                          .per_step = ours.steps > 0,
+                          .waiting_was_told_apart = job.ranks_were_compared,
+                          .subject = job.ranks.size() == 1 ? job.ranks.front().label() : ""};
+
+  const bool has_one_step = ours.steps < 2 || (reference != nullptr && sides.reference->breakdown.steps < 2);
+  if (comparison && comparison->answer == Verdict::fail && !has_one_step) {
+    rules.missed_by_ms = comparison->gap_ms().value_or(step_ms * (1 - comparison->ratio));
+    // The reference runs the same kernels, so only the rest of its step can have gone to a cause.
+    if (reference == nullptr)
+      rules.unseen_ms = std::max(0.0, step_ms - *rules.missed_by_ms - ours.ledger.ms[Cause::kernels]);
+  }
+  return trace::cause_findings(ours.ledger, reference, rules);
+}
+
+/// The steps of one run, and how far a few slow ones pull the mean above the median.
+struct Unevenness {
+  std::string source;
+  std::vector<Sample> samples;
+  std::vector<Sample> slow;  ///< The slowest first.
+  double median_ms = 0;
+  double excess_ms = 0;
+};
+
+Unevenness unevenness_of(std::string source, std::vector<Sample> samples) {
+  constexpr size_t fewest_samples = 5;
+  Unevenness found{std::move(source), std::move(samples)};
+  if (found.samples.size() < fewest_samples) return found;
+  std::vector<double> values(found.samples.size());
+  std::ranges::transform(found.samples, values.begin(), &Sample::value);
+  found.median_ms = median(values);
+  const double limit = found.median_ms + std::max(0.1 * found.median_ms, 3 * robust_deviation(values));
+  std::ranges::copy_if(found.samples, std::back_inserter(found.slow),
+                       [&](const Sample& it) { return it.value > limit; });
+  std::ranges::stable_sort(found.slow, std::greater(), &Sample::value);
+  if (!found.slow.empty()) found.excess_ms = mean(values) - found.median_ms;
+  return found;
+}
+
+/// By the evidence with the most steps.
+Unevenness unevenness_of(const Side& side, std::optional<StepWindow> window) {
+  Unevenness longest;
+  const auto consider = [&](const std::string& source, std::vector<Sample> samples) {
+    if (samples.size() > longest.samples.size()) longest = unevenness_of(source, std::move(samples));
+  };
+  for (const trace::Job& job : side.jobs) consider(job.ranks.front().source, samples_of(job));
+  for (const joblog::JobLog& log : side.files.logs) consider(log.source, samples_of(log, window, false));
+  for (const SavedRun& saved : side.files.saved) consider(saved.source, samples_of(saved));
+  return longest;
+}
+
+std::optional<Finding> jitter_over_time(const Sides& sides, std::optional<StepWindow> window) {
+  const Unevenness ours = unevenness_of(sides.run, window);
+  const double cost_ms =
+      ours.excess_ms - (sides.reference ? std::max(0.0, unevenness_of(*sides.reference, window).excess_ms) : 0);
+  if (cost_ms <= noise_between_runs * ours.median_ms || ours.slow.empty()) return std::nullopt;
+
+  const auto entry = std::ranges::find(trace::explanations(), trace::id_of(Cause::jitter), &Explanation::id);
+  Finding finding =
+      finding_of(*entry, Status::warn,
+                 fmt::format("{} of {} timings {} far above the median of {}, which adds {} to the mean step.",
+                             ours.slow.size(), ours.samples.size(), ours.slow.size() == 1 ? "is" : "are",
+                             format_duration(ours.median_ms), format_duration(ours.excess_ms)));
+  // A trace has already charged the slow steps' time to what caused it.
+  if (sides.run.jobs.empty()) finding.cost = Cost{.ms_per_step = cost_ms};
+  for (const Sample& step : std::span(ours.slow).first(std::min<size_t>(ours.slow.size(), 3))) {
+    finding.evidence.push_back({ours.source, fmt::format("step {} takes {}", step.step, format_duration(step.value))});
+  }
+  return finding;
+}
+
+std::optional<Finding> remainder(const Sides& sides, const Comparison& comparison, bool has_failing_cause) {
+  if (comparison.answer != Verdict::fail) return std::nullopt;
+  const std::optional<trace::CauseTimes> costs = signed_costs(sides);
+  if (!costs) {
+    if (has_failing_cause) return std::nullopt;
+    const bool has_ours = sides.run.breakdown.steps > 0;
+    const bool has_theirs = sides.reference->breakdown.steps > 0;
+    return finding_of(unexplained, Status::unknown,
+                      fmt::format("Where the gap comes from cannot be measured: {} a trace with steps.",
+                                  has_ours     ? "the reference lacks"
+                                  : has_theirs ? "the run lacks"
+                                               : "neither side has"));
+  }
+  const std::optional<double> gap_ms = comparison.gap_ms();
+  const double out_of_sight_ms = (*costs)[Cause::unexplained];
+  const double left_ms = gap_ms.value_or(0) - costs->total() + out_of_sight_ms;
+  if (!gap_ms || left_ms < std::max(*gap_ms / 5, noise_share(sides) * comparison.reference.mean())) return std::nullopt;
+
+  Finding finding = finding_of(unexplained, Status::unknown, "");
+  finding.cost = Cost{.ms_per_step = left_ms};
+  if (out_of_sight_ms >= left_ms / 2) {
+    finding.summary = "Kernels were queued, nothing of this process ran, and still they did not start.";
+    finding.fix = "Look for another process on the GPU with nvidia-smi, and for waits on another GPU's events.";
+  } else {
+    finding.summary = "The logs show a larger gap than the traced steps do.";
+    finding.fix = "Trace steps from the slow part of the run.";
+  }
+  return finding;
+}
+
+}  // namespace
+
+std::optional<trace::CauseTimes> signed_costs(const Sides& sides) {
+  const trace::Ledger* reference = reference_ledger(sides);
+  return reference == nullptr ? std::nullopt : std::optional(trace::costs_of(sides.run.breakdown.ledger, reference));
+}
+
+double winnable_share(const Breakdown& breakdown, std::span<const Finding> findings) {
+  if (breakdown.runs == 0) return 0;
+  double share = 0;
+  for (const Finding& finding : findings) {
+    const bool is_traced =
+        std::ranges::any_of(trace::all_causes(), [&](trace::Cause cause) { return trace::id_of(cause) == finding.id; });
+    if (!is_traced || !finding.cost) continue;
+    share += finding.cost->ms_per_step ? *finding.cost->ms_per_step / breakdown.ledger.ms.total()
+                                       : finding.cost->percent.value_or(0) / 100;
+  }
+  return share;
+}
+
+std::vector<Finding> judge_causes(const Sides& sides, const std::optional<Comparison>& comparison,
+                                  std::optional<StepWindow> window) {
+  std::vector<Finding> findings = traced_causes(sides, comparison);
+  const bool has_failing_cause = std::ranges::count(findings, Status::fail, &Finding::status) > 0;
+  if (std::optional<Finding> jitter = jitter_over_time(sides, window)) findings.push_back(*std::move(jitter));
+  if (!comparison) return findings;
+  if (std::optional<Finding> rest = remainder(sides, *comparison, has_failing_cause))
+    findings.push_back(*std::move(rest));
+  return findings;
+}
+
+}  // namespace onpar::diagnose

@@ -1,0 +1,28 @@
+#include "diagnose/explanations.h"
+
+#include "fabric/fabric.h"
+#include "joblog/judge.h"
+#include "profile/judge.h"
+#include "trace/causes/findings.h"
+
+namespace onpar::diagnose {
+
+Finding finding_of(const Explanation& explanation, Status status, std::string summary) {
+  return {.id = std::string(explanation.id),
+          .status = status,
+          .summary = std::move(summary),
+          .fix = std::string(explanation.fix)};
+}
+
+std::vector<Explanation> explanations() {
+  constexpr std::array own{unexplained, not_like_for_like, no_steps, unseen, unreadable};
+  std::vector<Explanation> all;
+  for (const std::span<const Explanation> table :
+       {trace::explanations(), std::span<const Explanation>(own), joblog::explanations(), fabric::explanations(),
+        profile::explanations()}) {
+    all.insert(all.end(), table.begin(), table.end());
+  }
+  return all;
+}
+
+}  // namespace onpar::diagnose

@@ -1,0 +1,96 @@
+#include "diagnose/gather.h"
+
+#include <filesystem>
+
+#include "base/parallel.h"
+#include "diagnose/kinds.h"
+#include "system/files.h"
+
+namespace onpar::diagnose {
+namespace {
+
+// Each trace is in memory while it is read, and past this many the disk sets the pace anyway.
+constexpr size_t most_files_at_once = 16;
+
+struct Candidate {
+  std::string path;
+  bool is_reference = false;
+  bool was_named = false;
+};
+
+Result<void> list_files(const std::vector<std::string>& paths, bool is_reference, std::vector<Candidate>& files) {
+  // A file that is reached twice must not pass for a second run.
+  std::set<std::filesystem::path> seen;
+  for (const std::string& path : paths) {
+    const bool was_named = !is_folder(path);
+    for (std::string& file : was_named ? std::vector{path} : ONPAR_TRY(about(path, files_under(path)))) {
+      std::error_code failure;
+      std::filesystem::path real = std::filesystem::canonical(file, failure);
+      if (failure || seen.insert(std::move(real)).second) files.push_back({std::move(file), is_reference, was_named});
+    }
+  }
+  return {};
+}
+
+Result<Gathered> read_file(const Candidate& file, const Request& request, size_t threads) {
+  Content content = ONPAR_TRY(open_content(file.path));
+  return read_evidence({file.path, content, request, file.is_reference, threads});
+}
+
+Result<Gathered> read_named(const Candidate& file, const Request& request, size_t threads) {
+  Gathered found = ONPAR_TRY(read_file(file, request, threads));
+  const Input& input = found.inputs.front();
+  if (input.kind != Input::ignored) return found;
+  if (!input.note.empty() && input.note != "it is empty") return error("{}", input.note);
+  return error("{}. onpar diagnose reads {}.", input.note.empty() ? "it is of no known kind" : input.note, kinds_read);
+}
+
+/// `nsys export` leaves its database beside the report, under the same name.
+bool has_export(const std::string& path) {
+  return path.ends_with(".nsys-rep") && is_regular_file(std::filesystem::path(path).replace_extension(".sqlite"));
+}
+
+Gathered read_in_folder(const Candidate& file, const Request& request, size_t threads) {
+  const auto ignored = [&](std::string note) {
+    return Gathered{.inputs = {{.name = file.path, .kind = std::string(Input::ignored), .note = std::move(note)}}};
+  };
+  if (!is_regular_file(file.path)) return ignored("it is not a plain file");
+  if (has_export(file.path)) return ignored("its SQLite export was read in its place");
+  Result<Gathered> found = read_file(file, request, threads);
+  if (found) return *std::move(found);
+  Gathered failed = ignored("it could not be read");
+  failed.unreadable.push_back({file.path, found.error().message});
+  return failed;
+}
+
+}  // namespace
+
+Result<Sides> gather(const Request& request) {
+  std::vector<Candidate> files;
+  ONPAR_TRY(list_files(request.run, false, files));
+  ONPAR_TRY(list_files(request.reference, true, files));
+
+  const size_t cpus = usable_cpus();
+  const size_t at_once = std::clamp<size_t>(files.size(), 1, std::min(cpus, most_files_at_once));
+  std::vector<Result<Gathered>> found(files.size());
+  parallel_for(files.size(), at_once, [&](size_t index) {
+    const Candidate& file = files[index];
+    const size_t threads = cpus / at_once;
+    found[index] = file.was_named ? read_named(file, request, threads) : read_in_folder(file, request, threads);
+  });
+
+  Gathered run;
+  Gathered reference;
+  for (size_t index = 0; index < files.size(); ++index) {
+    Gathered one = ONPAR_TRY(about(files[index].path, std::move(found[index])));
+    one.inputs.front().is_reference = files[index].is_reference;
+    (files[index].is_reference ? reference : run).add(std::move(one));
+  }
+
+  Sides sides{side_of(std::move(run), request.window)};
+  if (request.has_reference()) sides.reference = side_of(std::move(reference), request.window);
+  if (request.reference_step_ms) sides.reference->paces = {{Basis::typed, "", {{1, 1, *request.reference_step_ms}}}};
+  return sides;
+}
+
+}  // namespace onpar::diagnose

@@ -1,0 +1,180 @@
+#include "diagnose/kinds.h"
+
+#include <algorithm>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "certificate/saved_result.h"
+#include "fabric/fabric.h"
+#include "joblog/reader.h"
+#include "node/node.h"
+#include "profile/perf_data.h"
+#include "profile/reader.h"
+#include "system/files.h"
+#include "trace/import/kineto.h"
+#include "trace/import/nsight.h"
+
+namespace onpar::diagnose {
+namespace {
+
+Gathered ignored(const OpenFile& file, std::string note = "") {
+  return {.inputs = {{.name = file.path, .kind = std::string(Input::ignored), .note = std::move(note)}}};
+}
+
+Gathered of_kind(const OpenFile& file, std::string_view kind, int64_t skipped = 0, bool truncated = false) {
+  return {.inputs = {{file.path, std::string(kind), skipped, truncated || file.content.truncated()}}};
+}
+
+Result<Gathered> read_saved(const OpenFile& file) {
+  certificate::SavedResult saved = ONPAR_TRY(certificate::read_saved_result(file.content, file.request.trusted_keys));
+  if (!file.is_reference) return ignored(file, "it is a saved result, which can only be a --reference");
+  if (!member(member(saved.document, "diagnose"), "run").is_object()) {
+    return ignored(file, fmt::format("it is a result of `onpar {}`, not of `onpar diagnose`",
+                                     shortened(text_at(saved.document, "command"), 20)));
+  }
+  Gathered found = of_kind(file, saved.kind());
+  found.inputs[0].note = saved.note();
+  found.saved.push_back({file.path, std::make_shared<const Json>(std::move(saved.document["diagnose"]["run"]))});
+  return found;
+}
+
+Result<Gathered> read_snapshot(const OpenFile& file) {
+  const node::Snapshot snapshot = ONPAR_TRY(node::read_snapshot(file.content));
+  const node::Site site;
+  const node::Node node(snapshot, site);
+  NodeEvidence evidence{.report = node::report_on(snapshot, site)};
+  if (evidence.report.name.empty()) evidence.report.name = base_name(file.path);
+  evidence.hardware.gpu = node.gpus.empty() ? "" : *node.gpus.front().driver.text("name");
+  if (evidence.hardware.gpu.empty()) evidence.hardware.gpu = evidence.report.chip;
+  evidence.hardware.gpus = static_cast<int>(node.gpu_count.value_or(0));
+  for (const node::Port& rail : node.rails) {
+    const node::Number rate = rail.facts.number("rate");
+    if (rail.is_active() && rate) evidence.hardware.nic_gbits.push_back(*rate);
+  }
+  Gathered found = of_kind(file, "snapshot");
+  found.nodes.push_back(std::move(evidence));
+  return found;
+}
+
+Result<Gathered> read_tests_json(const OpenFile& file) {
+  fabric::Reading reading = ONPAR_TRY(fabric::read_tests_json(file.path, file.content));
+  Gathered found = of_kind(file, reading.kind, reading.skipped, reading.truncated);
+  found.fabric = std::move(reading.observations);
+  return found;
+}
+
+Result<Gathered> read_perf_data(const OpenFile& file) {
+  if (!file.content.is_verbatim()) return error("perf cannot read its data compressed: unpack the file first");
+  profile::Profile profile = ONPAR_TRY(profile::read_perf_data(file.path, file.path));
+  Gathered found = of_kind(file, "perf-data", profile.skipped, profile.truncated);
+  found.profiles.push_back(std::move(profile));
+  return found;
+}
+
+/// TensorBoard's handler names a trace HOST_PID.TIME.pt.trace.json.
+std::string host_in_name(std::string_view path) {
+  const std::string_view name = base_name(path);
+  const std::vector<std::string_view> parts = split(name.substr(0, name.find(".pt.trace.json")), '.');
+  if (!contains(name, ".pt.trace.json") || parts.size() < 2 || !parse_integer(parts.back())) return "";
+  const std::string_view worker = parts[parts.size() - 2];
+  const size_t mark = worker.rfind('_');
+  if (mark == std::string_view::npos || !parse_integer(worker.substr(mark + 1))) return "";
+  const std::string_view host = name.substr(0, worker.data() + mark - name.data());
+  return host.starts_with("rank") || host.starts_with("worker") ? "" : std::string(host);
+}
+
+// Analysed here and now, so that only the traces being read are ever in memory.
+Gathered ranks_in(const OpenFile& file, std::string_view kind, std::optional<trace::Trace> trace) {
+  if (!trace) return ignored(file);
+  if (trace->machine.host.empty()) trace::note_fact(trace->machine.host, host_in_name(file.path));
+  Gathered found = of_kind(file, kind, trace->skipped, trace->truncated);
+  found.has_traces = true;
+  found.ranks = trace::analyse_ranks(*trace, file.path, file.request.window);
+  if (found.ranks.empty()) found.inputs[0].note = "it holds no GPU work";
+  return found;
+}
+
+trace::ImportOptions import_options(const OpenFile& file) {
+  return {file.request.communication_patterns, file.threads};
+}
+
+Result<Gathered> read_kineto(const OpenFile& file) {
+  return ranks_in(file, "kineto", ONPAR_TRY(trace::import_kineto(file.content, import_options(file))));
+}
+
+Result<Gathered> read_nsight_export(const OpenFile& file) {
+  return ranks_in(file, "nsight",
+                  ONPAR_TRY(trace::import_nsight_sqlite(file.path, file.content, import_options(file))));
+}
+
+Result<Gathered> read_nsight_report(const OpenFile& file) {
+  return ranks_in(file, "nsight",
+                  ONPAR_TRY(trace::import_nsight_report(file.path, file.content, import_options(file))));
+}
+
+/// A log may hold a few NUL bytes, or a run of them where a network file system lost a write.
+bool looks_like_text(std::string_view head) {
+  const auto is_control = [](char byte) { return byte > 0 && byte < '\a'; };
+  return std::ranges::count_if(head, is_control) <= std::ssize(head) / 100;
+}
+
+// One text may be a training log, NCCL's log and nccl-tests' output at once, so every reader sees every line.
+Result<Gathered> read_text(const OpenFile& file) {
+  if (file.content.head().empty()) return ignored(file, "it is empty");
+  joblog::Reader log_reader(file.path, file.request.step_pattern);
+  fabric::Reader fabric_reader(file.path);
+  profile::Reader profile_reader(file.path);
+  const Result<void> read = for_each_line(file.content, [&](const Line& line) {
+    log_reader.take(line);
+    fabric_reader.take(line);
+    profile_reader.take(line);
+  });
+  Result<std::optional<joblog::JobLog>> log = log_reader.finish();
+  Result<std::optional<fabric::Reading>> reading = fabric_reader.finish();
+  Result<std::optional<profile::Profile>> profile = profile_reader.finish();
+
+  Gathered found = of_kind(file, Input::ignored);
+  const auto note = [&input = found.inputs[0]](std::string_view kind, const auto& part) {
+    if (input.kind == Input::ignored) input.kind = kind;
+    input.skipped += part.skipped;
+    input.truncated |= part.truncated;
+  };
+  if (log && *log && !(*log)->steps.empty()) note((*log)->format, **log);
+  if (reading && *reading) note((*reading)->kind, **reading);
+  if (profile && *profile) note((*profile)->format, **profile);
+  if (log && *log && (*log)->steps.empty()) note((*log)->format, **log);
+
+  const bool is_known = found.inputs[0].kind != Input::ignored;
+  if (!read) return is_known ? Result<Gathered>(tl::unexpected(read.error())) : ignored(file, read.error().message);
+  if (!log) return tl::unexpected(log.error());
+  if (!reading) return tl::unexpected(reading.error());
+  if (!is_known) return ignored(file, profile ? "" : profile.error().message);
+  if (*log) found.logs.push_back(**std::move(log));
+  if (*reading) found.fabric = std::move((*reading)->observations);
+  if (profile && *profile) found.profiles.push_back(**std::move(profile));
+  return found;
+}
+
+struct Kind {
+  bool (*looks_like)(std::string_view head);
+  Result<Gathered> (*read)(const OpenFile& file);
+};
+
+// The first match reads the file, so the surest signs come first.
+constexpr std::array kinds{
+    Kind{trace::looks_like_sqlite, read_nsight_export},  Kind{trace::looks_like_nsight_report, read_nsight_report},
+    Kind{profile::looks_like_perf_data, read_perf_data}, Kind{certificate::looks_like_saved_result, read_saved},
+    Kind{node::looks_like_snapshot, read_snapshot},      Kind{fabric::looks_like_tests_json, read_tests_json},
+    Kind{trace::looks_like_kineto, read_kineto},         Kind{looks_like_text, read_text},
+};
+
+}  // namespace
+
+Result<Gathered> read_evidence(const OpenFile& file) {
+  for (const Kind& kind : kinds) {
+    if (kind.looks_like(file.content.head())) return kind.read(file);
+  }
+  return ignored(file);
+}
+
+}  // namespace onpar::diagnose

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+
+#include "base/content.h"
+#include "diagnose/request.h"
+#include "diagnose/side.h"
+
+namespace onpar::diagnose {
+
+struct OpenFile {
+  const std::string& path;
+  Content& content;
+  const Request& request;
+  bool is_reference;
+  size_t threads;
+};
+
+/// Reads a file by its content. One of no known kind gives a single ignored input, whose note may say more.
+/// An error means that the file is evidence and could not be read; it gives the cause alone.
+Result<Gathered> read_evidence(const OpenFile& file);
+
+/// For the message about a file of no known kind.
+inline constexpr std::string_view kinds_read =
+    "PyTorch profiler traces, Nsight Systems reports and their SQLite exports (nsys export --type sqlite), training "
+    "logs and tables of step times (--step-pattern reads any other log), nccl-tests output, NCCL logs, tables of node "
+    "pairs, perf profiles, snapshots and recordings";
+
+}  // namespace onpar::diagnose

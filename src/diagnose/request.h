@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/steps.h"
+#include "certificate/keys.h"
+#include "fabric/options.h"
+#include "joblog/step_pattern.h"
+
+namespace onpar::diagnose {
+
+struct Request {
+  std::vector<std::string> run;  ///< Files and folders.
+  std::vector<std::string> reference;
+  std::optional<double> reference_step_ms;
+  double bar = 0.95;
+  std::optional<StepWindow> window;
+  std::optional<joblog::StepPattern> step_pattern;
+  std::vector<std::string> communication_patterns;
+  std::optional<int64_t> gpus;
+  std::optional<double> price;  ///< Of a GPU-hour.
+  fabric::Options fabric;
+  std::vector<certificate::TrustedKey> trusted_keys;
+
+  [[nodiscard]] bool has_reference() const { return !reference.empty() || reference_step_ms; }
+};
+
+}  // namespace onpar::diagnose

@@ -1,0 +1,89 @@
+#include "diagnose/side.h"
+
+#include <iterator>
+
+#include "diagnose/saved.h"
+#include "joblog/steady.h"
+
+namespace onpar::diagnose {
+namespace {
+
+template <typename T>
+void append(std::vector<T>& all, std::vector<T>& more) {
+  std::ranges::move(more, std::back_inserter(all));
+}
+
+void add_job(const trace::Job& job, Side& side) {
+  const bool has_steps = !job.steps_found_by.empty();
+  side.breakdown.add(job.ledger, has_steps ? std::ssize(job.steps) : 0);
+  for (const trace::Rank& rank : job.ranks) {
+    if (!rank.chip.empty()) side.shape.chips.insert(rank.chip);
+    if (!side.shape.gpus) side.shape.gpus = rank.machine.world_size;
+  }
+  if (has_steps) add_repeat(side.paces, Basis::trace, "", repeat_of(samples_of(job)));
+}
+
+void add_log(const joblog::JobLog& log, std::optional<StepWindow> window, Side& side) {
+  for (const bool as_rate : {false, true}) {
+    const std::vector<Sample> samples = samples_of(log, window, as_rate);
+    if (!samples.empty()) add_repeat(side.paces, Basis::log, as_rate ? log.rate_unit : "", repeat_of(samples));
+  }
+  if (side.shape.chips.empty() && !log.chip.empty()) side.shape.chips.insert(log.chip);
+  if (!side.shape.gpus) side.shape.gpus = log.gpus;
+  if (!side.shape.global_batch) side.shape.global_batch = log.global_batch;
+}
+
+}  // namespace
+
+void Gathered::add(Gathered more) {
+  append(inputs, more.inputs);
+  append(unreadable, more.unreadable);
+  has_traces |= more.has_traces;
+  append(ranks, more.ranks);
+  append(logs, more.logs);
+  append(profiles, more.profiles);
+  fabric.add(std::move(more.fabric));
+  append(nodes, more.nodes);
+  append(saved, more.saved);
+}
+
+void Breakdown::add(const trace::Ledger& run, int64_t step_count, int64_t run_count) {
+  if (steps > 0 && step_count == 0) return;
+  if (steps == 0 && step_count > 0) runs = 0;
+  const double share = static_cast<double>(run_count) / static_cast<double>(runs + run_count);
+  trace::Ledger mean;
+  if (runs > 0) mean.add(ledger, 1 - share);
+  mean.add(run, share);
+  ledger = std::move(mean);
+  runs += run_count;
+  steps += step_count;
+}
+
+std::vector<Sample> samples_of(const trace::Job& job) {
+  if (job.steps_found_by.empty()) return {};
+  std::vector<Sample> samples(job.steps.size());
+  std::ranges::transform(job.steps, samples.begin(), [](const auto& step) { return Sample{step.number, step.ms}; });
+  return samples;
+}
+
+std::vector<Sample> samples_of(const joblog::JobLog& log, std::optional<StepWindow> window, bool as_rate) {
+  std::vector<Sample> samples;
+  if (as_rate && log.rate_unit.empty()) return samples;
+  for (const joblog::Step& step : joblog::steady_steps(log, window).kept) {
+    if (as_rate ? step.rate : step.ms)
+      samples.push_back({step.number, as_rate ? 1 / *step.rate : *step.ms, step.covers});
+  }
+  return samples;
+}
+
+Side side_of(Gathered files, std::optional<StepWindow> window) {
+  Side side{.files = std::move(files)};
+  side.jobs = trace::combine_ranks(std::exchange(side.files.ranks, {}));
+  side.files.logs = joblog::merge_copies(std::move(side.files.logs));
+  for (const trace::Job& job : side.jobs) add_job(job, side);
+  for (const joblog::JobLog& log : side.files.logs) add_log(log, window, side);
+  for (const SavedRun& saved : side.files.saved) restore(saved, side);
+  return side;
+}
+
+}  // namespace onpar::diagnose
