@@ -9,27 +9,17 @@ sockets at the very end, so the right finding shows that the whole file was read
 
 import argparse
 import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
-from dataclasses import dataclass
 from pathlib import Path
+
+from measure import ROOT, interleave
 
 HOSTS = 1024
 REPEATS = 3
 LEAST_MB_A_SECOND = 500
 MOST_MEMORY_MB = 100
-
-
-@dataclass
-class Run:
-    seconds: float
-    cpu_seconds: float
-    memory_mb: float
-    output: bytes
 
 
 def prefix(host: int, gpu: int) -> str:
@@ -69,25 +59,14 @@ def steady_state(host: int) -> str:
 def write_log(path: Path, megabytes: int) -> None:
     with path.open("w") as log:
         log.writelines(start_up(host) for host in range(HOSTS))
-        # One host at a time, since a child's peak memory starts from this process's.
         while log.tell() < megabytes * 10**6:
             log.writelines(steady_state(host) for host in range(HOSTS))
         log.write(f"{prefix(HOSTS - 1, 0)} Channel 00/0 : 8184[0] -> 0[0] [send] via NET/Socket/0\n")
 
 
-def measure(command: list[str]) -> Run:
-    start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env={**os.environ, "LC_ALL": "C"}) as child:
-        assert child.stdout is not None
-        output = child.stdout.read()
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
-    return Run(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, output)
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--onpar", default=str(Path(__file__).parent.parent / "build/onpar"))
+    parser.add_argument("--onpar", default=str(ROOT / "build/onpar"))
     parser.add_argument("--megabytes", type=int, default=1000)
     arguments = parser.parse_args()
 
@@ -97,12 +76,9 @@ def main() -> int:
         megabytes = log.stat().st_size / 1e6
         commands = {
             "onpar": [arguments.onpar, "diagnose", str(log), "--json"],
-            "grep": ["grep", "-c", "-E", "NCCL (INFO|WARN) .*via NET/Socket", str(log)],
+            "grep": ["env", "LC_ALL=C", "grep", "-c", "-E", "NCCL (INFO|WARN) .*via NET/Socket", str(log)],
         }
-        runs: dict[str, list[Run]] = {name: [] for name in commands}
-        for _ in range(REPEATS):
-            for name, command in commands.items():
-                runs[name].append(measure(command))
+        runs = interleave(commands, REPEATS)
 
     found = [(finding["id"], finding["subject"]) for finding in json.loads(runs["onpar"][0].output)["findings"]]
     if ("nccl.socket-fallback", f"gpu-{HOSTS - 1}") not in found:

@@ -45,7 +45,7 @@ Answer on_its_own(const Side& run, std::span<const Finding> findings) {
     return {Verdict::pass,
             text + (pace.rate_unit.empty() ? "A step takes " : "The job runs at ") + pace_text(pace) + "."};
   }
-  const double total_ms = run.breakdown.ledger.ms.total();
+  const double total_ms = run.breakdown.steps > 0 ? run.paces.front().mean() : run.breakdown.ledger.ms.total();
   text += (run.breakdown.steps > 0 ? "A step takes " : "The trace has no steps and lasts ") + format_duration(total_ms);
   const double share = winnable_share(run.breakdown, findings);
   if (share == 0) return {Verdict::pass, text + ", and no cause takes a notable part of it."};

@@ -35,9 +35,7 @@ std::vector<Finding> traced_causes(const Sides& sides, const std::optional<Compa
   const trace::Job& job = sides.run.jobs.front();
   const trace::Ledger* reference = reference_ledger(sides);
   const double step_ms = ours.ledger.ms.total();
-  // The shorter step sets the scale, or one large cause would hide the rest.
-  const double scale_ms = reference == nullptr ? step_ms : std::min(step_ms, reference->ms.total());
-  trace::CauseRules rules{.noise_ms = noise_share(sides) * scale_ms,
+  trace::CauseRules rules{.noise_ms = noise_share(sides) * step_ms,
                           .per_step = ours.steps > 0,
                           .waiting_was_told_apart = job.ranks_were_compared,
                           .subject = job.ranks.size() == 1 ? job.ranks.front().label() : ""};

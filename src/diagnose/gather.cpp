@@ -2,6 +2,8 @@
 
 #include <filesystem>
 
+#include <malloc.h>
+
 #include "base/parallel.h"
 #include "diagnose/kinds.h"
 #include "system/files.h"
@@ -69,6 +71,10 @@ Result<Sides> gather(const Request& request) {
   std::vector<Candidate> files;
   ONPAR_TRY(list_files(request.run, false, files));
   ONPAR_TRY(list_files(request.reference, true, files));
+
+  // One trace's memory is then reused for the next, and not fetched from the kernel again a page at a time.
+  mallopt(M_MMAP_THRESHOLD, 4 * mib);
+  mallopt(M_TRIM_THRESHOLD, 32 * mib);
 
   const size_t cpus = usable_cpus();
   const size_t at_once = std::clamp<size_t>(files.size(), 1, std::min(cpus, most_files_at_once));

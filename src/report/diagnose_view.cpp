@@ -37,7 +37,7 @@ int64_t whole_at(const Json& object, std::string_view key) { return whole(number
 std::string ms_text(std::optional<double> ms) { return ms ? fmt::format("{:.2f}", *ms) : "-"; }
 
 void note(Page& page, std::string_view label, std::string_view text) {
-  page.labelled(fmt::format("{:<11}", label), Tone::strong, text);
+  page.labelled(fmt::format("{:<12}", label), Tone::strong, text);
 }
 
 void write_step_table(Page& page, const Json& ours, const Json& theirs) {
@@ -195,7 +195,7 @@ void write_money(Page& page, const Json& money) {
                 number_at(money, "gpus") ? "Unknown, since no lost time was measured." : "Unknown: give --gpus.");
   if (*hours == 0) return note(page, "Cost", "None beyond the noise.");
   const std::string price =
-      cost ? fmt::format("{} at {:g} a GPU-hour", format_count(whole(*cost)), number_at(money, "price").value_or(0))
+      cost ? fmt::format("{} at {:.2f} a GPU-hour", format_count(whole(*cost)), number_at(money, "price").value_or(0))
            : "";
   note(page, "Cost",
        fmt::format("{}{} GPU-hours a month on {}{}.", text_at(money, "of") == "gap" ? "" : "Up to ",

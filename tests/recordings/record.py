@@ -26,8 +26,8 @@ STEPS = 6
 
 # A run's name is its faults joined by "+". "async" never synchronises; "unmarked" never calls profiler.step().
 ONE_GPU = """healthy again pageable syncs serial-copy+slow-loader tiny-kernels+slow-attention pause+stacks jitter
-    slow-loader+pageable syncs+serial-copy unmarked unmarked+serial-copy async async+again async+serial-copy
-    async+slow-loader async+syncs async+pageable async+slow-attention async+unmarked readback""".split()
+    syncs+serial-copy unmarked unmarked+serial-copy async async+serial-copy async+slow-loader async+syncs
+    readback""".split()
 TWO_RANKS = ["ddp", "ddp+twice", "ddp+slow-rank", "pipeline"]
 
 

@@ -171,6 +171,11 @@ Account account_of_comm(const Subject& subject) {
     account.summary = fmt::format("The {} runs {} {}{}.", now.name, times(now.count), a_step(subject),
                                   against(subject, times(before.count)));
   }
+  double listed_ms = 0;
+  for (const Change& change : changes_in(Cause::exposed_comm, subject)) listed_ms += change.ms();
+  if (listed_ms < subject.cost_ms / 2) {
+    account.summary = "Ranks take turns at coming late to collectives, and nothing overlaps the waiting.";
+  }
   if (!subject.rules.waiting_was_told_apart)
     account.summary += " Its time includes any wait for ranks that were not seen.";
   return account;
@@ -275,6 +280,11 @@ Account account_of_launches(const Subject& subject) {
 }
 
 Account account_of_syncs(const Subject& subject) {
+  if (subject.reference != nullptr && subject.run.syncs < subject.reference->syncs + 0.5) {
+    return {.summary =
+                "The host waits for the GPU as often as in the reference, and then takes longer to refill the queue.",
+            .evidence = examples_of(leading(Cause::host_sync, subject))};
+  }
   return {
       .summary = fmt::format(
           "The host waits for the GPU {} {}{}. Each wait empties the queue, and the GPU idles until it is refilled.",

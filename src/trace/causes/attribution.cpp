@@ -132,7 +132,7 @@ class Attributor {
     if (idle.empty()) return;
     explain_host(idle.clipped({INT64_MIN, next.launched}));
     if (const Interval launching = idle.clipped({next.launched, next.late_until}); !launching.empty()) {
-      charge_launching(host_.stretch_at(next.launched), to_ms(launching.length()));
+      charge(host_.stretch_at(next.launched), launching);
     }
     // The kernel was queued and nothing of ours ran: the GPU's own dispatch if short, and otherwise out of sight.
     const Nanos queued = idle.clipped({next.late_until, INT64_MAX}).length();
@@ -144,17 +144,19 @@ class Attributor {
         waiting, [&](Interval loading) { charge(Cause::input_stall, to_ms(loading.length())); },
         [&](Interval rest) {
           for (const Stretch* stretch = &host_.stretch_at(rest.start); !rest.empty(); ++stretch) {
-            const double stalled = stretch->stall_share * to_ms(rest.clipped(stretch->pause).length());
             const Nanos end = stretch->call == nullptr ? rest.end : std::min(rest.end, stretch->end());
-            charge(Cause::host_stall, stalled);
-            result_.stall_ms_by_stretch[stretch - host_.stretches().data()] += stalled;
-            charge_launching(*stretch, to_ms(end - rest.start) - stalled);
+            charge(*stretch, {rest.start, end});
             rest.start = end;
           }
         });
   }
 
-  void charge_launching(const Stretch& stretch, double ms) {
+  void charge(const Stretch& stretch, Interval part) {
+    const double stalled = stretch.stalled_ms(part);
+    charge(Cause::host_stall, stalled);
+    result_.stall_ms_by_stretch[&stretch - host_.stretches().data()] += stalled;
+
+    const double ms = to_ms(part.length()) - stalled;
     charge(stretch.cause, ms);
     if (stretch.drained_by != no_index) result_.drain_ms_by_stretch[stretch.drained_by] += ms;
   }

@@ -44,7 +44,8 @@ constexpr std::array cause_rules{
     CauseRule{
         Cause::host_sync, account_of_syncs, "The host waits for the GPU, which empties the queue.",
         "After .item(), .cpu(), a tensor in an `if`, or a synchronisation, the GPU idles until the host has launched "
-        "new work. The cost is the idle time over the next 32 launches. Against a reference that waits less often, "
+        "new work. The cost is the idle time over the next 32 launches, and never more than the host waited. Against a "
+        "reference that waits less often, "
         "it also takes in host work that both runs do and only this one exposes.",
         "Keep values on the GPU: add metrics up in a tensor and read it every few steps, and remove .item(), .cpu(), "
         "print() of tensors and torch.cuda.synchronize() from the step."},
@@ -133,6 +134,10 @@ std::vector<Finding> cause_findings(const Ledger& run, const Ledger* reference, 
   for (const CauseRule& rule : cause_rules) {
     const Subject subject{run, reference, rules, costs[rule.cause]};
     if (subject.cost_ms <= rules.noise_ms) continue;
+    // A GPU's clocks drift between runs, and rise when it rests more. That matters only if the step is slower for it.
+    const bool is_drift =
+        rule.cause == Cause::kernels && subject.cost_ms < 2 * rules.noise_ms && costs.total() <= rules.noise_ms;
+    if (is_drift && !rules.missed_by_ms) continue;
     const bool explains_the_miss = rules.missed_by_ms && subject.cost_ms - rules.unseen_ms >= *rules.missed_by_ms / 5;
     Finding finding{.id = std::string(id_of(rule.cause)),
                     .status = explains_the_miss ? Status::fail : Status::warn,

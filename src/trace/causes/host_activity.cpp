@@ -8,9 +8,10 @@ namespace {
 
 // Eager PyTorch launches every 5 to 100 us, and a millisecond without a launch is a stall. Between the two the share
 // rises evenly, so that a pause near the edge cannot jump from one cause to another between two runs.
+constexpr Nanos longest_dispatch = 400 * microsecond;
+constexpr Nanos shortest_stall = 1200 * microsecond;
+
 double stall_share_of(Nanos pause) {
-  constexpr Nanos longest_dispatch = 400 * microsecond;
-  constexpr Nanos shortest_stall = 1200 * microsecond;
   return std::clamp(to_ms(pause - longest_dispatch) / to_ms(shortest_stall - longest_dispatch), 0.0, 1.0);
 }
 
@@ -36,6 +37,7 @@ HostActivity::HostActivity(const DeviceView& device) : device_(device) {
   }
   if (threads_.empty()) return;
   find_loading();
+  find_long_spans();
   find_stretches();
   follow_drains();
 }
@@ -53,6 +55,19 @@ void HostActivity::find_loading() {
   loading_ = IntervalSet(std::move(intervals));
 }
 
+void HostActivity::find_long_spans() {
+  const auto consider = [&](const auto& spans) {
+    for (const auto& span : spans) {
+      if (span.time.length() <= longest_dispatch / 2 || !drives_gpu(span.thread)) continue;
+      if (!device_.names[span.name].starts_with("ProfilerStep"))
+        long_spans_.push_back({span.time, span.name, span.thread});
+    }
+  };
+  consider(device_.process.ranges);
+  consider(device_.process.frames);
+  consider(device_.process.calls);
+}
+
 void HostActivity::find_stretches() {
   const Process& process = device_.process;
   std::vector<const GpuEvent*> launched(process.calls.size());
@@ -66,6 +81,8 @@ void HostActivity::find_stretches() {
   const auto add = [&](Stretch stretch, Nanos until) {
     stretch.pause = {previous_end, std::max(previous_end, until)};
     stretch.stall_share = stall_share_of(stretch.pause.length() - loading_.length_within(stretch.pause));
+    if (stretch.call != nullptr && !stretch.blocks)
+      stretch.call_stall_share = stall_share_of(stretch.call->time.length());
     previous_end = stretch.end();
     stretches_.push_back(stretch);
   };
@@ -83,7 +100,16 @@ void HostActivity::find_stretches() {
   add({}, far);
 }
 
+double HostActivity::launching_idle_ms(const Stretch& stretch) const {
+  const Interval whole{stretch.pause.start, stretch.end()};
+  const Nanos idle = whole.length() - device_.compute_or_comm.length_within(whole) - loading_.length_within(whole);
+  return std::max(0.0, to_ms(idle) - stretch.stalled_ms(whole));
+}
+
+// Without its waits the host would be ahead by the time that it spent in them, so they can cost no more than that.
+// A host that is behind anyway waits for nothing, and the idle time after such a call is not the call's doing.
 void HostActivity::follow_drains() {
+  double lead_ms = 0;
   Index drain = no_index;
   Cause cause = Cause::launch_bound;
   int launches_since = 0;
@@ -103,6 +129,10 @@ void HostActivity::follow_drains() {
       cause = is_bulk ? cause_of_copy(*copy) : Cause::host_sync;
       drain = is_bulk ? origin : index;
       launches_since = 0;
+      lead_ms += to_ms(stretch.call->time.length());
+    } else if (drain != no_index) {
+      lead_ms = std::max(0.0, lead_ms - launching_idle_ms(stretch));
+      if (lead_ms == 0) drain = no_index;
     }
     if (drain == no_index) continue;
     stretch.cause = cause;
@@ -121,18 +151,12 @@ std::string HostActivity::running_during(Interval pause) const {
     std::string_view name;
     Nanos length = INT64_MAX;
   } any, python;
-  const auto consider = [&](const auto& spans) {
-    for (const auto& span : spans) {
-      if (span.time.clipped(pause).length() <= pause.length() / 2 || !drives_gpu(span.thread)) continue;
-      const std::string_view name = device_.names[span.name];
-      if (name.starts_with("ProfilerStep")) continue;
-      if (span.time.length() < any.length) any = {name, span.time.length()};
-      if (is_python(name) && span.time.length() < python.length) python = {name, span.time.length()};
-    }
-  };
-  consider(device_.process.ranges);
-  consider(device_.process.frames);
-  consider(device_.process.calls);
+  for (const HostSpan& span : long_spans_) {
+    if (span.time.clipped(pause).length() <= pause.length() / 2) continue;
+    const std::string_view name = device_.names[span.name];
+    if (span.time.length() < any.length) any = {name, span.time.length()};
+    if (span.time.length() < python.length && is_python(name)) python = {name, span.time.length()};
+  }
   if (python.name.empty() || python.name == any.name) return shortened(any.name, 120);
   return shortened(any.name, 120) + " in " + shortened(python.name, 120);
 }

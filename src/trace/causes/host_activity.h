@@ -21,10 +21,17 @@ struct Stretch {
   const GpuEvent* launched = nullptr;
   bool blocks = false;
   double stall_share = 0;             ///< How much of the pause is a stall, and not the work of launching.
+  double call_stall_share = 0;        ///< The same for a launch that hangs, as one does while it loads its kernel.
   Cause cause = Cause::launch_bound;  ///< Of a wait during the rest of the pause.
   Index drained_by = no_index;        ///< The stretch whose call emptied the queue, if that is the cause.
 
   [[nodiscard]] Nanos end() const { return call == nullptr ? pause.end : std::max(pause.end, call->time.end); }
+
+  /// How much of a time is a stall.
+  [[nodiscard]] double stalled_ms(Interval time) const {
+    const Nanos in_call = time.clipped({pause.end, end()}).length();
+    return stall_share * to_ms(time.clipped(pause).length()) + call_stall_share * to_ms(in_call);
+  }
 };
 
 /// What the threads that launch a process's kernels were doing, at any time.
@@ -48,6 +55,8 @@ class HostActivity {
  private:
   [[nodiscard]] bool drives_gpu(ThreadId thread) const { return std::ranges::count(threads_, thread) > 0; }
   void find_loading();
+  [[nodiscard]] double launching_idle_ms(const Stretch& stretch) const;
+  void find_long_spans();
   void find_stretches();
   void follow_drains();
 
@@ -55,6 +64,7 @@ class HostActivity {
   std::vector<ThreadId> threads_;
   IntervalSet loading_;
   std::string loader_name_;
+  std::vector<HostSpan> long_spans_;  // Those that could fill most of a stall.
   std::vector<Stretch> stretches_;
 };
 

@@ -170,7 +170,8 @@ class Itemizer {
     const Interval all_steps{steps_.kept.front().host.start, steps_.kept.back().window.end};
     for (const size_t index : stalls) {
       const Stretch& stretch = host_.stretches()[index];
-      const Interval pause = stretch.pause.clipped(all_steps);
+      const bool hangs_in_call = stretch.call_stall_share > 0 && stretch.call->time.length() > stretch.pause.length();
+      const Interval pause = (hangs_in_call ? stretch.call->time : stretch.pause).clipped(all_steps);
       const std::string running = host_.running_during(pause);
       const std::string_view op = stretch.call == nullptr ? "" : host_.operator_around(*stretch.call);
       const std::string what = fmt::format("no launch{}{}{}{}", running.empty() ? "" : " during ", running,

@@ -1,6 +1,7 @@
 #include "trace/import/json_text.h"
 
 #include <array>
+#include <bit>
 #include <cstring>
 
 #include "base/json_fwd.h"
@@ -116,11 +117,25 @@ Extent scalar_extent(std::string_view text) {
 
 /// Scales by a power of ten and rounds to the nearest.
 std::optional<Nanos> scaled(uint64_t digits, int64_t exponent) {
+  if (exponent == 3 && digits <= INT64_MAX / 1000) return static_cast<Nanos>(digits * 1000);
   for (; exponent > 0 && digits != 0; --exponent) {
     if (__builtin_mul_overflow(digits, 10, &digits)) return std::nullopt;
   }
   for (; exponent < 0 && digits != 0; ++exponent) digits = digits / 10 + (exponent == -1 && digits % 10 >= 5 ? 1 : 0);
   return digits <= INT64_MAX ? std::optional(static_cast<Nanos>(digits)) : std::nullopt;
+}
+
+/// The value of eight bytes, if all are digits. Each multiplication joins neighbouring groups of digits.
+std::optional<uint64_t> eight_digits(const char* text) {
+  static_assert(std::endian::native == std::endian::little);
+  constexpr uint64_t each_byte = 0x0101010101010101;
+  uint64_t bytes = 0;
+  std::memcpy(&bytes, text, sizeof bytes);
+  bytes ^= '0' * each_byte;
+  if (((bytes | (bytes + (0x80 - 10) * each_byte)) & 0x80 * each_byte) != 0) return std::nullopt;
+  const uint64_t pairs = (bytes * 10 + (bytes >> 8)) & 0x00ff00ff00ff00ff;
+  const uint64_t fours = (pairs * 100 + (pairs >> 16)) & 0x0000ffff0000ffff;
+  return (fours * 10'000 + (fours >> 32)) & 0xffffffff;
 }
 
 }  // namespace
@@ -199,6 +214,12 @@ std::optional<Nanos> parse_microseconds(std::string_view number) {
       exponent += fits ? if_kept : if_dropped;
     }
   };
+  while (at < 16 && number.size() - at >= 8) {
+    const std::optional<uint64_t> eight = eight_digits(number.data() + at);
+    if (!eight) break;
+    digits = digits * 100'000'000 + *eight;
+    at += 8;
+  }
   read_digits(0, 1);
   if (holds(number, at, '.')) {
     ++at;

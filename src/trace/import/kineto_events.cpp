@@ -2,6 +2,7 @@
 
 #include <array>
 #include <charconv>
+#include <utility>
 
 #include <simdjson.h>
 
@@ -29,12 +30,24 @@ Category category_of(std::string_view name) {
   return name == "user_annotation" ? range : ignored;
 }
 
+struct RawCollective {
+  std::string_view operation, elements_in, elements_out, type, group, group_size, group_description, group_ranks;
+};
+
 /// The values of an event as they are written, with strings still in their quotes.
-struct RawEvent {
+struct RawEvent : RawCollective {
   Category category = Category::unstated;
   std::string_view phase, name, start, duration, pid, tid;
   std::string_view correlation, device, stream, bytes;
-  std::string_view operation, elements_in, elements_out, type, group, group_size, group_description, group_ranks;
+  bool has_collective_arguments = false;
+
+  // By parts: clearing the whole for every event took a tenth of the parse.
+  void clear() {
+    category = Category::unstated;
+    phase = name = start = duration = pid = tid = {};
+    correlation = device = stream = bytes = {};
+    if (std::exchange(has_collective_arguments, false)) static_cast<RawCollective&>(*this) = {};
+  }
 };
 
 /// Compares a key that starts after its opening quote. The padding makes it safe to read past a short key.
@@ -45,7 +58,7 @@ bool is(const char* key, const char (&wanted)[Size]) {
 
 std::string_view unquoted(std::string_view token) {
   if (!token.starts_with('"')) return token;
-  const size_t close = token.rfind('"');
+  const size_t close = token.ends_with('"') ? token.size() - 1 : token.rfind('"');
   return token.substr(1, close == 0 ? 0 : close - 1);
 }
 
@@ -81,7 +94,9 @@ std::string_view* argument(const char* key, RawEvent& event) {
   if (is(key, "device")) return &event.device;
   if (is(key, "stream")) return &event.stream;
   if (is(key, "bytes")) return &event.bytes;
-  return collective_argument(key, event);
+  std::string_view* slot = collective_argument(key, event);
+  event.has_collective_arguments |= slot != nullptr;
+  return slot;
 }
 
 std::string_view* field_of(const char* key, RawEvent& event) {
@@ -156,9 +171,10 @@ class EventParser::State {
     if (parser_.iterate(text.data(), text.size(), text.size() + padding).get(document) != simdjson::SUCCESS)
       return false;
     if (document.get_array().get(events) != simdjson::SUCCESS) return false;
+    RawEvent event;
     for (auto element : events) {
       ondemand::object object;
-      RawEvent event;
+      event.clear();
       if (element.get_object().get(object) != simdjson::SUCCESS || !read_event(object, event)) return false;
       if (event.category != Category::ignored) keep(event, batch);
     }
@@ -173,7 +189,7 @@ class EventParser::State {
       return;
     }
     Process& kept = batch.events;
-    const auto thread = static_cast<ThreadId>(id_in(event.tid));
+    const auto thread = [&] { return static_cast<ThreadId>(id_in(event.tid)); };
     switch (event.category) {
       case Category::kernel:
         return keep_gpu_event(event, *time, Work::kernel, kept);
@@ -182,16 +198,16 @@ class EventParser::State {
       case Category::fill:
         return keep_gpu_event(event, *time, Work::fill, kept);
       case Category::call:
-        return kept.calls.push_back({*time, id_in(event.correlation), intern(event.name), thread});
+        return kept.calls.push_back({*time, id_in(event.correlation), intern(event.name), thread()});
       default:
         break;
     }
     if (!event.operation.empty()) {
-      kept.collectives.push_back(collective_of(event, {*time, no_name, thread}));
+      kept.collectives.push_back(collective_of(event, {*time, no_name, thread()}));
     } else if (event.category == Category::range || event.name.starts_with("\"ProfilerStep#")) {
-      kept.ranges.push_back({*time, intern(event.name), thread});
+      kept.ranges.push_back({*time, intern(event.name), thread()});
     } else if (time->length() >= shortest_frame) {
-      kept.frames.push_back({*time, intern(event.name), thread});
+      kept.frames.push_back({*time, intern(event.name), thread()});
     }
   }
 

@@ -1,0 +1,13 @@
+// Holds a saved run against itself, as a reference that someone has edited.
+#include "base/json.h"
+#include "diagnose/diagnose.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace onpar;
+  const Result<Json> figures = parse_json(std::string(data, data + size));
+  if (!figures) return 0;
+  const diagnose::Side side =
+      diagnose::side_of({.saved = {{"fuzz", std::make_shared<const Json>(*figures)}}}, std::nullopt);
+  json_text(diagnose::diagnose({.gpus = 8}, {side, side}));
+  return 0;
+}

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cmath>
+#include <cstdlib>
+
+#include "trace/causes/findings.h"
+#include "trace/job.h"
+
+/// Takes a trace all the way to findings, and checks that no time is lost on the way.
+inline void check_trace(const onpar::trace::Trace& trace) {
+  using namespace onpar::trace;
+  for (const Job& job : combine_ranks(analyse_ranks(trace, "fuzz", std::nullopt))) {
+    for (const StepTimes& step : job.steps) {
+      if (std::abs(step.causes.total() - step.ms) > 1e-6 * (1 + step.ms)) std::abort();
+    }
+    cause_findings(job.ledger, nullptr, {});
+  }
+}
