@@ -15,12 +15,6 @@ std::vector<std::string_view> numbers_of(std::string_view version) {
   return split(version, '.');
 }
 
-/// CUDA's own numbering, as a trace gives it: 12080 is 12.8.
-std::string dotted(const Term& version) {
-  const std::optional<int64_t> code = version.label.starts_with("cuda") ? parse_integer(version.text) : std::nullopt;
-  return code >= 1000 ? fmt::format("{}.{}", *code / 1000, *code % 1000 / 10) : version.text;
-}
-
 Status compare(std::string_view certified, std::string_view here) {
   if (certified == unknown || here == unknown) return Status::unknown;
   if (certified == here) return Status::pass;
@@ -51,7 +45,7 @@ std::vector<Likeness> compare_machine(const std::vector<Term>& certified, const 
                              : is_of_the_gpu && machine.lacks_gpu ? "none"
                                                                   : std::string(unknown);
     const bool is_on_neither = here == "none" && term.text == unknown && saw_the_node;
-    rows.push_back({term.label, term.text, here, is_on_neither ? Status::not_applicable : compare(dotted(term), here)});
+    rows.push_back({term.label, term.text, here, is_on_neither ? Status::not_applicable : compare(term.text, here)});
   }
   return rows;
 }

@@ -4,10 +4,17 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "certificate/statement.h"
 
 namespace onpar::certificate {
 namespace {
+
+/// A trace gives CUDA's version in CUDA's own numbering: 12080 is 12.8.
+std::string readable_version(std::string_view label, const std::string& text) {
+  const int64_t code = label.starts_with("cuda") ? parse_integer(text).value_or(0) : 0;
+  return code >= 1000 ? fmt::format("{}.{}", code / 1000, code % 1000 / 10) : text;
+}
 
 void add_versions(const std::string& label, const Json& value, std::vector<Term>& versions) {
   if (value.is_object()) {
@@ -20,7 +27,7 @@ void add_versions(const std::string& label, const Json& value, std::vector<Term>
     const std::string text = join(parts, ", ");
     const auto known = std::ranges::find(versions, label, &Term::label);
     Term& version = known != versions.end() ? *known : versions.emplace_back(Term{label, std::string(unknown)});
-    if (!text.empty()) version.text = text;
+    if (!text.empty()) version.text = readable_version(label, text);
   }
 }
 
@@ -35,6 +42,14 @@ const Json& figure_named(const Json& figures, std::string_view key) {
 }
 
 void add_typed(const Json& figures, std::vector<Term>& terms) {
+  if (const Json& step = member(member(figures, "reference"), "step"); text_at(step, "basis") == "typed") {
+    terms.push_back({"Typed in", fmt::format("The reference: a step of {}, which was not measured.",
+                                             format_duration(number_at(step, "mean_ms").value_or(0)))});
+  }
+  const Json& gpus = member(member(figures, "money"), "gpus");
+  if (gpus.is_number() && gpus != member(member(member(figures, "run"), "shape"), "gpus")) {
+    terms.push_back({"Typed in", fmt::format("The number of GPUs: {}.", gpus.dump())});
+  }
   if (const Json& price = figure_named(figures, "price"); price.is_number()) {
     terms.push_back({"Typed in", fmt::format("The price: {:g} a GPU-hour.", price.get<double>())});
   }
@@ -79,6 +94,8 @@ std::vector<Term> terms_of(const Json& result) {
   std::vector<Term> terms;
   if (const Json& bar = figure_named(figures, "bar"); bar.is_number()) {
     terms.push_back({"Bar", fmt::format("{:g}% of the reference.", bar.get<double>() * 100)});
+  } else if (figures.contains("comparison")) {
+    terms.push_back({"Bar", "None: the run was not compared with a reference."});
   }
   add_typed(figures, terms);
   add_findings(result, terms);

@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "node/traits.h"
+#include "report/html/pages.h"
 #include "report/verify_view.h"
 #include "system/files.h"
 
@@ -62,8 +63,22 @@ Result<certificate::Envelope> read_certificate(const std::string& path) {
   return certificate::read_envelope(content);
 }
 
+Result<ExitCode> save_page(const Arguments& arguments) {
+  // Exit code 0 must never be taken for a verification.
+  if (arguments.has("CERTIFICATE") || arguments.has(trust_flag.name)) {
+    return error("--page takes no certificate and no key: they are given to the page, in the browser");
+  }
+  const std::optional<std::string> path = arguments.value(output_flag.name);
+  if (!path) return error("--page needs -o FILE.html");
+  ONPAR_TRY(write_file(*path, report::html::verifier_page()));
+  ONPAR_TRY(
+      print(fmt::format("Saved {}. Open it in a browser, and give it a certificate and a key.\n", printable(*path))));
+  return ExitCode::pass;
+}
+
 Result<ExitCode> run(const Arguments& arguments) {
-  if (!arguments.has("CERTIFICATE")) return error("give a certificate to verify. See --help.");
+  if (arguments.has("--page")) return save_page(arguments);
+  if (!arguments.has("CERTIFICATE")) return error("give a certificate to verify, or --page. See --help.");
   const certificate::Verification request = ONPAR_TRY(request_of(arguments));
   const certificate::Envelope envelope = ONPAR_TRY(about(request.path, read_certificate(request.path)));
   const Json document = ONPAR_TRY(certificate::verify(envelope, request));
@@ -94,6 +109,7 @@ Command verify_command() {
                 {"--here", Takes::nothing, "", "Say whether this machine still has the certified chip and software"},
                 pid_flag,
                 {"--extract", Takes::one, "FILE", "Save the signed result, if it is verified"},
+                {"--page", Takes::nothing, "", "Instead, save to -o a page that verifies in a browser, offline"},
                 json_flag,
                 output_flag},
       .examples =

@@ -1,1 +1,7 @@
-onpar_folder(USES base result)
+onpar_folder(USES base result certificate)
+
+include(${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+foreach(asset report.css report.js verifier.html verifier.js verifier_page.js)
+  string(MAKE_C_IDENTIFIER ${asset} name)
+  onpar_embed(onpar_report ${name} html/assets/${asset})
+endforeach()

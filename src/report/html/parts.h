@@ -1,0 +1,27 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "report/html/markup.h"
+#include "report/summary.h"
+
+namespace onpar::report::html {
+
+/// A titled card. Without content there is none, so a view need not ask what its result holds.
+Markup section(std::string_view title, std::string_view lead, const Markup& content);
+
+/// Content that opens on a click, without a script.
+Markup folded(std::string_view label, const Markup& content);
+
+/// A status or a verdict as a word and a shape, never as a colour alone.
+Markup badge(std::string_view status);
+
+Markup note(std::string_view text);
+
+/// Says how many rows it left out. Without rows there is no table.
+Markup table(const Table& content, size_t most_rows = 200);
+
+Markup definitions(std::span<const certificate::Term> terms);
+
+}  // namespace onpar::report::html

@@ -1,0 +1,125 @@
+#include <algorithm>
+#include <array>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "report/html/charts/charts.h"
+#include "report/html/parts.h"
+#include "report/html/views/views.h"
+#include "report/wording.h"
+
+namespace onpar::report::html {
+namespace {
+
+constexpr size_t most_key_figures = 4;
+constexpr size_t most_columns = 14;
+constexpr size_t most_bars = 60;
+
+struct Unit {
+  std::string_view suffix;
+  std::string_view name;
+};
+
+constexpr std::array units{Unit{"_ms", "ms"}, Unit{"_us", "µs"}, Unit{"_gbs", "GB/s"},  Unit{"_gib", "GiB"},
+                           Unit{"_tb", "TB"}, Unit{"_s", "s"},   Unit{"_percent", "%"}, Unit{"_hours", "hours"}};
+
+/// A key's words, and the unit that its ending names.
+std::pair<std::string, std::string_view> name_and_unit(std::string_view key) {
+  for (const Unit& unit : units) {
+    if (key.ends_with(unit.suffix)) return {key_text(key.substr(0, key.size() - unit.suffix.size())), unit.name};
+  }
+  return {key == "gbs" ? "Bandwidth" : key_text(key), key == "gbs" ? "GB/s" : ""};
+}
+
+std::string heading_of(std::string_view key) {
+  const auto [name, unit] = name_and_unit(key);
+  return unit.empty() ? name : fmt::format("{} ({})", name, unit);
+}
+
+bool is_rows(const Json& value) { return value.is_array() && !value.empty() && value[0].is_object(); }
+
+bool is_plain(const Json& value) { return !is_rows(value) && (!value.is_object() || value.empty()); }
+
+std::vector<std::string> columns_of(const Json& rows) {
+  std::vector<std::string> keys;
+  for (const Json& row : rows) {
+    for (const auto& item : row.items()) {
+      if (row.is_object() && keys.size() < most_columns && std::ranges::count(keys, item.key()) == 0) {
+        keys.push_back(item.key());
+      }
+    }
+  }
+  return keys;
+}
+
+/// Bars of the first column that measures something, such as the speedup of each trial.
+Markup bars_of(const Json& rows, const std::vector<std::string>& keys) {
+  const auto has = [&](const std::string& key, bool (Json::*is_kind)() const noexcept) {
+    return std::ranges::any_of(rows, [&](const Json& row) { return (member(row, key).*is_kind)(); });
+  };
+  const auto measure = std::ranges::find_if(keys, [&](const std::string& key) {
+    return (key == "speedup" || !name_and_unit(key).second.empty()) && has(key, &Json::is_number);
+  });
+  const auto name = std::ranges::find_if(
+      keys, [&](const std::string& key) { return has(key, &Json::is_string) || has(key, &Json::is_object); });
+  if (measure == keys.end() || rows.size() < 2) return {};
+  BarChart chart{.unit = heading_of(*measure)};
+  for (const Json& row : rows) {
+    const std::string label =
+        name != keys.end() ? value_text(member(row, *name)) : std::to_string(chart.bars.size() + 1);
+    Bar& bar = chart.bars.emplace_back(Bar{label, figure_text(number_at(row, *measure))});
+    if (amount_at(row, *measure) != 0) bar.spans.push_back({0, amount_at(row, *measure)});
+  }
+  return rows.size() > most_bars ? column_chart(chart) : bar_chart(chart);
+}
+
+Markup rows_markup(const Json& rows) {
+  const std::vector<std::string> keys = columns_of(rows);
+  Table all;
+  for (const std::string& key : keys) {
+    all.alignment += member(rows[0], key).is_number() ? 'r' : 'l';
+    all.heading.push_back(heading_of(key));
+  }
+  for (const Json& row : rows) {
+    std::vector<std::string>& cells = all.rows.emplace_back();
+    for (const std::string& key : keys) cells.push_back(value_text(member(row, key)));
+  }
+  return bars_of(rows, keys) + table(all);
+}
+
+Headline headline(const Json& document) {
+  Headline first;
+  for (const auto& item : member(document, text_at(document, "command")).items()) {
+    if (!item.value().is_number() || first.figures.size() == most_key_figures) continue;
+    const auto [name, unit] = name_and_unit(item.key());
+    first.figures.push_back({name, figure_text(item.value().get<double>(), unit)});
+  }
+  return first;
+}
+
+Markup charts(const Json& document) {
+  return section("Figures", "", generic_figures(member(document, text_at(document, "command"))));
+}
+
+}  // namespace
+
+Markup generic_figures(const Json& figures) {
+  if (is_rows(figures)) return rows_markup(figures);
+  if (!figures.is_object()) return {};
+  std::vector<certificate::Term> plain;
+  Markup nested;
+  for (const auto& item : figures.items()) {
+    // A setting's name, such as NCCL_ALGO, is shown as it is spelt.
+    const std::string heading = lower_case(item.key()) == item.key() ? heading_of(item.key()) : item.key();
+    if (is_plain(item.value())) {
+      plain.push_back({heading, value_text(item.value())});
+    } else {
+      nested += styled("div", "group", element("h3", heading) + generic_figures(item.value()));
+    }
+  }
+  return definitions(plain) + nested;
+}
+
+View generic_view() { return {headline, charts}; }
+
+}  // namespace onpar::report::html

@@ -1,0 +1,78 @@
+#include "report/wording.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace onpar::report {
+namespace {
+
+constexpr double largest_figure = 1e18;
+constexpr auto acronyms = std::to_array<std::string_view>(
+    {"CPU", "CPUs", "CUDA", "E2E", "GPU", "GPUs", "ITL", "KV", "MFU", "NCCL", "NICs", "TPOT", "TTFT"});
+
+std::string digits_of(double value) {
+  const double size = std::abs(value);
+  if (!(size < largest_figure)) return fmt::format("{:.3g}", value);
+  if (size >= 1000) return format_count(std::llround(value));
+  return fmt::format("{:.{}g}", value + 0.0, size >= 100 ? 4 : 3);
+}
+
+}  // namespace
+
+std::string figure_text(std::optional<double> value, std::string_view unit) {
+  if (!value) return std::string(no_figure);
+  return unit.empty() ? digits_of(*value) : fmt::format("{} {}", digits_of(*value), unit);
+}
+
+std::string percent_text(std::optional<double> fraction) {
+  return fraction ? fmt::format("{:.1f}%", rounded(*fraction * 100, 1)) : std::string(no_figure);
+}
+
+std::string duration_text(std::optional<double> ms) { return ms ? format_duration(*ms) : std::string(no_figure); }
+
+std::string signed_duration_text(double ms) { return (ms < 0 ? "−" : "+") + format_duration(std::abs(ms)); }
+
+std::string key_text(std::string_view key) {
+  std::vector<std::string> parts;
+  for (const std::string_view word : split(key, '_')) {
+    const auto* const known = std::ranges::find(acronyms, word, lower_case);
+    parts.emplace_back(known != acronyms.end() ? *known : word);
+  }
+  std::string text = join(parts, " ");
+  if (!text.empty() && text[0] >= 'a' && text[0] <= 'z') text[0] = static_cast<char>(text[0] - 'a' + 'A');
+  return text;
+}
+
+std::string value_text(const Json& value) {
+  if (value.is_string()) return value.get<std::string>();
+  if (value.is_boolean()) return value == true ? "yes" : "no";
+  if (value.is_number()) return figure_text(value.get<double>());
+  std::vector<std::string> parts;
+  for (const auto& item : value.items()) {
+    parts.push_back((value.is_object() ? item.key() + ": " : "") + value_text(item.value()));
+  }
+  constexpr size_t most_parts = 24;
+  if (parts.size() > most_parts) return listed(parts, most_parts);
+  return parts.empty() ? std::string(no_figure) : join(parts, ", ");
+}
+
+double amount_at(const Json& object, std::string_view key) {
+  return std::clamp(number_at(object, key).value_or(0), -largest_figure, largest_figure);
+}
+
+int64_t count_at(const Json& object, std::string_view key) { return std::llround(amount_at(object, key)); }
+
+std::vector<std::string> strings_at(const Json& object, std::string_view key) {
+  std::vector<std::string> texts;
+  for (const Json& item : array_at(object, key)) {
+    if (item.is_string()) texts.push_back(item.get<std::string>());
+  }
+  return texts;
+}
+
+}  // namespace onpar::report
