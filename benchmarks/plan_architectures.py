@@ -1,0 +1,124 @@
+#!/usr/bin/env python3
+"""Holds the parameter counts of `onpar plan` against models that transformers builds on the meta device.
+
+usage: plan_architectures.py [--onpar build/onpar] [--record tests/recordings/plan/architectures.jsonl]
+
+Each architecture is tried with its switches at their defaults and turned over, both as a short config and as
+transformers saves it. It needs torch and transformers, and no GPU. Exits 1 if any count differs.
+"""
+
+import argparse
+import copy
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM
+
+Config = dict[str, Any]
+
+# No two sizes are alike, so that a term with the wrong size cannot come out right.
+PLAIN: Config = {"num_hidden_layers": 7, "hidden_size": 1152, "num_attention_heads": 12, "vocab_size": 50300}
+DENSE: Config = {**PLAIN, "intermediate_size": 3000, "num_key_value_heads": 4, "max_position_embeddings": 2000}
+GPT: Config = {"n_layer": 7, "n_embd": 1152, "n_head": 12, "vocab_size": 50300, "n_positions": 2000}
+MIXTRAL: Config = {**DENSE, "num_local_experts": 10, "num_experts_per_tok": 3}
+NARROW: Config = {**DENSE, "num_experts_per_tok": 3, "moe_intermediate_size": 700}
+QWEN: Config = {**NARROW, "num_experts": 10}
+SHARED: Config = {"shared_expert_intermediate_size": 900}
+ROUTED: Config = {**NARROW, "n_routed_experts": 16, "n_shared_experts": 2, "first_k_dense_replace": 2}
+MLA: Config = {"num_key_value_heads": 12, "qk_nope_head_dim": 80, "qk_rope_head_dim": 32, "v_head_dim": 72}
+DELTA: Config = {"linear_conv_kernel_dim": 4, "linear_key_head_dim": 48, "linear_value_head_dim": 56}
+DELTA |= {"linear_num_key_heads": 5, "linear_num_value_heads": 10}
+MAMBA: Config = {"mamba_num_heads": 40, "mamba_head_dim": 48, "ssm_state_size": 72, "head_dim": 128}
+MAMBA_EXPERTS: Config = {**ROUTED, **MAMBA, "moe_shared_expert_intermediate_size": 900}
+GEMMA4: Config = {**QWEN, "top_k_experts": 3, "num_hidden_layers": 14, "num_global_key_value_heads": 2}
+SPARSE: Config = {"decoder_sparse_step": 2, "mlp_only_layers": [3]}
+BIAS: Config = {"attention_bias": True}
+WIDE: Config = {"head_dim": 160}
+
+# The types, the config that they share, and the switches to turn over, one set at a time.
+CASES: list[tuple[str, Config, list[Config]]] = [
+    ("llama granite smollm3", DENSE, [{**BIAS, **WIDE, "mlp_bias": True}, {"tie_word_embeddings": True}]),
+    ("mistral ministral3 qwen2 phi3", DENSE, [WIDE]),
+    ("ministral", {**DENSE, **WIDE}, []),
+    ("qwen3 gemma gemma2 gemma3_text olmo olmo2 olmo3 cohere2", DENSE, [{**BIAS, "tie_word_embeddings": False}]),
+    ("glm4", DENSE, [{"attention_bias": False}]),
+    ("seed_oss", DENSE, [{"attention_bias": False, "attention_out_bias": True, "mlp_bias": True}]),
+    ("cohere", DENSE, [{**BIAS, "use_qk_norm": True}]),
+    ("nemotron", DENSE, [{**BIAS, "mlp_bias": True}]),
+    ("phi", DENSE, [{"qk_layernorm": True}]),
+    ("starcoder2", DENSE, [{"use_bias": False}]),
+    ("mixtral minimax_m2 gpt_oss", MIXTRAL, [WIDE]),
+    ("granitemoe", MIXTRAL, [BIAS]),
+    ("phimoe", MIXTRAL, [{**BIAS, "lm_head_bias": True}]),
+    ("llama4_text", {**MIXTRAL, "intermediate_size_mlp": 5000}, [{"interleave_moe_layer_step": 2}]),
+    ("olmoe", {**DENSE, "num_experts": 10, "num_experts_per_tok": 3}, [BIAS]),
+    ("qwen2_moe", {**QWEN, **SHARED}, [{**SPARSE, "qkv_bias": False}]),
+    ("qwen3_moe", QWEN, [{**SPARSE, **BIAS, **WIDE}]),
+    ("qwen3_next", {**QWEN, **SHARED, **DELTA}, [{**SPARSE, **BIAS, "full_attention_interval": 3}]),
+    ("qwen3_5_moe_text", {**QWEN, **SHARED, **DELTA}, []),
+    ("qwen3_5_text", {**DENSE, **DELTA}, [BIAS]),
+    ("deepseek_v2 deepseek_v3", {**ROUTED, **MLA}, [{"q_lora_rank": None}, {**BIAS, "kv_lora_rank": 200}]),
+    ("glm4_moe", ROUTED, [{**BIAS, **WIDE, "use_qk_norm": True}]),
+    ("nemotron_h", {**DENSE, **MAMBA, "hybrid_override_pattern": "M-M*-M-"}, [{"mlp_bias": True, "use_bias": True}]),
+    ("nemotron_h", {**MAMBA_EXPERTS, "hybrid_override_pattern": "MEM*EME"}, [{"moe_latent_size": 300}]),
+    ("gemma4_text", GEMMA4, [{"num_kv_shared_layers": 5, "use_double_wide_mlp": True},
+                             {"enable_moe_block": True, "attention_k_eq_v": True, "hidden_size_per_layer_input": 0}]),
+    ("gpt2 gptj", GPT, [{"n_inner": 3000}]),
+    ("gpt_bigcode", GPT, [{"multi_query": False}]),
+    ("gpt_neox", {**PLAIN, "intermediate_size": 3000}, [{"attention_bias": False}]),
+    ("opt", {**PLAIN, "ffn_dim": 3000, "max_position_embeddings": 2000}, [{"enable_bias": False}]),
+    ("bloom", {"n_layer": 7, "hidden_size": 1152, "n_head": 12, "vocab_size": 50300}, []),
+    ("falcon", PLAIN, [{"new_decoder_architecture": True, "num_kv_heads": 4},
+                       {"new_decoder_architecture": True, "num_kv_heads": 4, "num_ln_in_parallel_attn": 1},
+                       {"multi_query": False, "parallel_attn": False, "bias": True}]),
+]  # fmt: skip
+
+
+def configs() -> Iterator[Config]:
+    for types, shared, switches in CASES:
+        for model_type in types.split():
+            for turned in [{}, *switches]:
+                yield {"model_type": model_type, **shared, **turned}
+
+
+def counted_by_onpar(onpar: str, text: str) -> int | str:
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+        file.write(text)
+        file.flush()
+        command = [onpar, "plan", "serve", "--model", file.name, "--gpu", "h100-sxm", "--json"]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+    return int(json.loads(done.stdout)["plan"]["parameters"]) if done.stdout else done.stderr.strip()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--onpar", default=str(Path(__file__).parent.parent / "build/onpar"))
+    parser.add_argument("--record", type=Path)
+    arguments = parser.parse_args()
+
+    rows, wrong = [], 0
+    for config in configs():
+        full = AutoConfig.for_model(**copy.deepcopy(config), pad_token_id=0)
+        texts = [json.dumps(config), full.to_json_string(use_diff=False)]
+        with torch.device("meta"):
+            parameters = AutoModelForCausalLM.from_config(full).num_parameters()
+        rows.append(json.dumps({"parameters": parameters, "config": config}, separators=(",", ":")) + "\n")
+        counts = [counted_by_onpar(arguments.onpar, text) for text in texts]
+        if counts != [parameters, parameters]:
+            print(f"{config}: transformers has {parameters}, and onpar {counts}")
+            wrong += 1
+    if arguments.record:
+        arguments.record.write_text("".join(rows))
+    types = {config["model_type"] for config in configs()}
+    print(f"{len(rows) - wrong} of {len(rows)} configs of {len(types)} architectures are exact")
+    return 1 if wrong else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

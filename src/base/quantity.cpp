@@ -1,0 +1,289 @@
+#include "base/quantity.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <span>
+
+#include "base/text.h"
+
+namespace onpar {
+namespace {
+
+constexpr double largest = 1e21;
+
+struct Unit {
+  std::string_view names;
+  double factor;
+};
+
+constexpr auto multiples =
+    std::to_array<Unit>({{"k thousand", 1e3}, {"m million", 1e6}, {"b bn g billion", 1e9}, {"t trillion", 1e12}});
+
+constexpr auto time_units = std::to_array<Unit>({{"ms millisecond milliseconds", 1e-3},
+                                                 {"s sec secs second seconds", 1},
+                                                 {"m min mins minute minutes", 60},
+                                                 {"h hr hrs hour hours", seconds_an_hour},
+                                                 {"d day days", seconds_a_day},
+                                                 {"w wk wks week weeks", 7 * seconds_a_day},
+                                                 {"mo month months", seconds_a_month},
+                                                 {"y yr year years", 365 * seconds_a_day}});
+
+constexpr auto prefixes = std::to_array<Unit>({{"k kilo", 1e3},
+                                               {"m mega", 1e6},
+                                               {"g giga", 1e9},
+                                               {"t tera", 1e12},
+                                               {"p peta", 1e15},
+                                               {"ki kibi", 0x1p10},
+                                               {"mi mebi", 0x1p20},
+                                               {"gi gibi", 0x1p30},
+                                               {"ti tebi", 0x1p40},
+                                               {"pi pebi", 0x1p50}});
+
+std::optional<double> factor_of(std::span<const Unit> units, std::string_view name) {
+  const std::string wanted = lower_case(name);
+  for (const Unit& unit : units) {
+    if (std::ranges::count(words(unit.names), wanted) > 0) return unit.factor;
+  }
+  return std::nullopt;
+}
+
+std::string shown(std::string_view text) { return shortened(printable(trim(text)), 40); }
+
+/// With the spaces that word processors and spreadsheets put in numbers made plain.
+std::string plain(std::string_view text) {
+  std::string result(text);
+  for (const std::string_view space : {"\u00A0", "\u202F", "\u2009"}) {
+    for (size_t at = 0; (at = result.find(space, at)) != std::string::npos;) result.replace(at, space.size(), " ");
+  }
+  return std::string(trim(result));
+}
+
+bool drop_suffix(std::string_view& text, std::string_view lower_suffix) {
+  if (!lower_case(text).ends_with(lower_suffix)) return false;
+  text = trim(text.substr(0, text.size() - lower_suffix.size()));
+  return true;
+}
+
+/// The digits of a whole number that is written plainly, or in groups of three.
+std::optional<std::string> ungrouped(std::string_view text) {
+  const size_t mark = text.find_first_not_of("0123456789");
+  if (mark == std::string_view::npos) return std::string(text);
+  if (mark == 0 || mark > 3 || text.front() == '0') return std::nullopt;
+  std::string digits;
+  for (const std::string_view group : split(text, text[mark])) {
+    if (!std::ranges::all_of(group, is_digit) || (!digits.empty() && group.size() != 3)) return std::nullopt;
+    digits += group;
+  }
+  return digits;
+}
+
+/// A lone point is a decimal point. A lone comma is one only where it cannot be grouping thousands.
+std::optional<std::string> normalised(std::string_view number) {
+  if (std::ranges::count(number, '.') != 1) {
+    if (std::optional<std::string> whole = ungrouped(number)) return whole;
+  }
+  const size_t mark = number.find_last_of(".,");
+  if (mark == std::string_view::npos || number.find(number[mark]) != mark) return std::nullopt;
+  const std::optional<std::string> whole = ungrouped(number.substr(0, mark));
+  return whole ? std::optional(*whole + "." + std::string(number.substr(mark + 1))) : std::nullopt;
+}
+
+struct Measure {
+  double amount;
+  std::string_view unit;
+};
+
+std::optional<Measure> measure_of(std::string_view text) {
+  const auto digit_at = [&](size_t at) { return at < text.size() && is_digit(text[at]); };
+  size_t end = 0;
+  while (digit_at(end) || (digit_at(end + 1) && contains(".,_' ", text.substr(end, 1)))) ++end;
+  std::optional<std::string> number = normalised(text.substr(0, end));
+  if (!number) return std::nullopt;
+  if (end < text.size() && (text[end] == 'e' || text[end] == 'E')) {
+    size_t past = end + 1;
+    if (digit_at(past + 1) && (text[past] == '+' || text[past] == '-')) ++past;
+    if (!digit_at(past)) past = end;
+    while (digit_at(past)) ++past;
+    *number += text.substr(end, past - end);
+    end = past;
+  }
+  const std::optional<double> amount = parse_number(*number);
+  if (!amount || *amount > largest) return std::nullopt;
+  return Measure{*amount, trim(text.substr(end))};
+}
+
+std::optional<double> amount_of(std::string_view text) {
+  const std::optional<Measure> measure = measure_of(text);
+  if (!measure) return std::nullopt;
+  const std::optional<double> factor = measure->unit.empty() ? 1 : factor_of(multiples, measure->unit);
+  return factor ? std::optional(measure->amount * *factor) : std::nullopt;
+}
+
+enum class Base { bit, byte, small_b, capital_b, none };
+
+struct DataUnit {
+  Base base = Base::none;
+  std::string prefix;  ///< As it would be printed: "G", "Gi".
+  double factor = 1;
+  bool is_lower_case = false;
+};
+
+std::optional<DataUnit> data_unit_of(std::string_view text) {
+  DataUnit unit{.is_lower_case = text == lower_case(text)};
+  const bool ends_in_capital = text.ends_with('B');
+  if (drop_suffix(text, "bits") || drop_suffix(text, "bit")) {
+    unit.base = Base::bit;
+  } else if (drop_suffix(text, "bytes") || drop_suffix(text, "byte")) {
+    unit.base = Base::byte;
+  } else if (drop_suffix(text, "b")) {
+    unit.base = ends_in_capital ? Base::capital_b : Base::small_b;
+  }
+  if (text.empty()) return unit;
+  const std::optional<double> factor = factor_of(prefixes, text);
+  if (!factor) return std::nullopt;
+  unit.factor = *factor;
+  unit.prefix = {static_cast<char>(lower_case(text).front() - 'a' + 'A')};
+  if (std::fmod(std::log2(*factor), 10) == 0) unit.prefix += 'i';
+  return unit;
+}
+
+}  // namespace
+
+Result<double> parse_amount(std::string_view text) {
+  if (const std::optional<double> amount = amount_of(plain(text))) return *amount;
+  return error("'{}' is not a number such as 16,384 or 70B", shown(text));
+}
+
+Result<double> parse_token_length(std::string_view text) {
+  const std::string typed = plain(text);
+  std::string_view number = typed;
+  drop_suffix(number, "tokens");
+  if (const std::optional<Measure> measure = measure_of(number)) {
+    if (measure->unit.empty()) return measure->amount;
+    if (const auto factor = factor_of(prefixes, std::string(measure->unit) + "i")) return measure->amount * *factor;
+  }
+  return error("'{}' is not a length such as 8192 or 32k", shown(text));
+}
+
+Result<double> parse_size(std::string_view text) {
+  const std::string typed = plain(text);
+  const std::optional<Measure> measure = measure_of(typed);
+  const std::optional<DataUnit> unit = measure ? data_unit_of(measure->unit) : std::nullopt;
+  if (!unit) return error("'{}' is not a size such as 300TB or 1.2 TiB", shown(text));
+  const double amount = measure->amount;
+  if (measure->unit.empty() && amount > 0) return error("'{0}' has no unit: write {0} GB or {0} TB", shown(text));
+  if (unit->base == Base::none && unit->prefix.size() == 1) {
+    return error("'{0}' could be {1:g} {2}B or {1:g} {2}iB: write one of them", shown(text), amount, unit->prefix);
+  }
+  // Nobody sizes a file in bits, so "300tb" is bytes. "300Tb" says bits, and probably means bytes.
+  if (unit->base == Base::small_b && !unit->is_lower_case) {
+    return error("'{0}' could be bytes ({1:g} {2}B) or bits ({1:g} {2}bit, which is {3:g} {2}B): write one of them",
+                 shown(text), amount, unit->prefix, amount / 8);
+  }
+  return amount * unit->factor / (unit->base == Base::bit ? 8 : 1);
+}
+
+Result<double> parse_bandwidth(std::string_view text) {
+  const std::string typed = plain(text);
+  std::optional<Measure> measure = measure_of(typed);
+  double lanes = 1;
+  for (const std::string_view times : {"x", "*", "\u00D7"}) {
+    if (!measure || !measure->unit.starts_with(times)) continue;
+    lanes *= measure->amount;
+    measure = measure_of(trim(measure->unit.substr(times.size())));
+  }
+  std::string_view name = measure ? measure->unit : "";
+  const bool is_all_capitals = name.ends_with('S');
+  const bool says_bps = drop_suffix(name, "ps");
+  const bool is_ethernet = lower_case(name).ends_with("be") && drop_suffix(name, "e");
+  const bool per_second =
+      says_bps || drop_suffix(name, "/s") || drop_suffix(name, "/sec") || drop_suffix(name, "per second");
+  const std::optional<DataUnit> unit = measure ? data_unit_of(name) : std::nullopt;
+  if (!unit) return error("'{}' is not a rate such as 10 Gb/s or 2 GB/s", shown(text));
+
+  const double rate = lanes * measure->amount;
+  const bool is_small_b = unit->base == Base::small_b && (says_bps || !unit->is_lower_case);
+  const bool is_capital_b = unit->base == Base::capital_b && !is_all_capitals;
+  if (unit->base == Base::bit || is_ethernet || is_small_b) return rate * unit->factor / 8;
+  if (per_second && (unit->base == Base::byte || is_capital_b)) return rate * unit->factor;
+  return error("'{0}' could be bits ({1:g} {2}b/s) or bytes ({1:g} {2}B/s, eight times as fast): write one of them",
+               shown(text), rate, unit->prefix.empty() ? "G" : unit->prefix);
+}
+
+Result<double> parse_time_span(std::string_view text) {
+  const std::string typed = plain(text);
+  std::string_view rest = typed;
+  double seconds = 0;
+  do {
+    const std::optional<Measure> measure = measure_of(rest);
+    if (measure && measure->unit.empty() && rest == typed) {
+      if (measure->amount == 0) return 0;
+      return error("'{0}' has no unit: write {0} s, {0} min, {0} h or {0} days", shown(text));
+    }
+    rest = measure ? measure->unit : "";
+    const size_t next = std::min(rest.find_first_of("0123456789"), rest.size());
+    const std::optional<double> factor = factor_of(time_units, trim(rest.substr(0, next)));
+    if (!factor) return error("'{}' is not a time such as 30min, 0.5 h or 3 weeks", shown(text));
+    seconds += measure->amount * *factor;
+    rest.remove_prefix(next);
+  } while (!rest.empty());
+  return seconds;
+}
+
+Result<double> parse_days(std::string_view text) {
+  const std::string typed = plain(text);
+  const std::optional<Measure> measure = measure_of(typed);
+  if (measure && measure->unit.empty()) return measure->amount * seconds_a_day;
+  if (measure && lower_case(measure->unit) == "m") {
+    return error("'{0}' could be {1:g} minutes or {1:g} months: write one of them", shown(text), measure->amount);
+  }
+  return parse_time_span(text);
+}
+
+Result<double> parse_frequency(std::string_view text) {
+  const std::string typed = lower_case(plain(text));
+  std::string_view events = typed;
+  std::optional<double> period = 1;
+  if (drop_suffix(events, "rpm")) period = 60;
+  if (!drop_suffix(events, "rps")) drop_suffix(events, "qps");
+  for (const std::string_view per : {"/", " per ", " a ", " an "}) {
+    const size_t at = events.find(per);
+    if (at == std::string_view::npos) continue;
+    const std::string_view unit = trim(events.substr(at + per.size()));
+    if (unit == "m") return error("'{}' could be for a minute or a month: write /min or /month", shown(text));
+    period = factor_of(time_units, unit);
+    events = trim(events.substr(0, at));
+  }
+  for (const std::string_view noun : {"requests", "req", "results", "steps"}) drop_suffix(events, noun);
+  const std::optional<double> count = amount_of(events);
+  if (!count || !period) return error("'{}' is not a rate such as 50/s or 2M a day", shown(text));
+  return *count / *period;
+}
+
+Result<double> parse_money(std::string_view text) {
+  const std::string typed = lower_case(plain(text));
+  std::string_view number = typed;
+  for (const std::string_view sign : {"$", "\u20AC", "\u00A3", "\u00A5", "usd", "eur", "gbp"}) {
+    if (number.starts_with(sign)) number = trim(number.substr(sign.size()));
+    drop_suffix(number, sign);
+  }
+  if (const std::optional<double> amount = amount_of(number)) return *amount;
+  return error("'{}' is not an amount of money such as 2.50 or $400k", shown(text));
+}
+
+Result<double> parse_share(std::string_view text) {
+  const std::string typed = plain(text);
+  const std::optional<Measure> measure = measure_of(typed);
+  const bool is_bare = measure && measure->unit.empty();
+  if (!measure || !(is_bare || measure->unit == "%") || measure->amount > 100) {
+    return error("'{}' is not a share from 0 to 100%, such as 90% or 0.9", shown(text));
+  }
+  const double amount = measure->amount;
+  if (is_bare && amount > 1 && amount < 5) {
+    return error("'{}' could be {:g}% or {:g}%: write a percentage of at most 100%", shown(text), amount, amount * 100);
+  }
+  return is_bare && amount <= 1 ? amount : amount / 100;
+}
+
+}  // namespace onpar

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/result.h"
+
+/// Quantities as people type them. Each is at least zero. A value with two likely readings is refused with both.
+namespace onpar {
+
+inline constexpr double seconds_an_hour = 3600;
+inline constexpr double seconds_a_day = 24 * seconds_an_hour;
+inline constexpr double seconds_a_month = 730 * seconds_an_hour;  ///< The month that clouds bill by.
+
+/// "16,384", "1 200,5", "2e12", "70B", "1.5 trillion".
+Result<double> parse_amount(std::string_view text);
+
+/// A length in tokens, where "32k" is 32,768.
+Result<double> parse_token_length(std::string_view text);
+
+/// Bytes from "300TB", "300,000 GB" or "1.2TiB".
+Result<double> parse_size(std::string_view text);
+
+/// Bytes a second from "10 Gbps", "100GbE", "2x100 Gb/s" or "20 GB/s".
+Result<double> parse_bandwidth(std::string_view text);
+
+/// Seconds from "30min", "0.5 h", "1h30m" or "3 weeks".
+Result<double> parse_time_span(std::string_view text);
+
+/// Like parse_time_span, but a bare number is days.
+Result<double> parse_days(std::string_view text);
+
+/// Events a second from "50/s", "3,000 rpm" or "2M a day". A bare number is for a second.
+Result<double> parse_frequency(std::string_view text);
+
+/// "2.50", "$2.50" or "2,50 €". No currency is converted.
+Result<double> parse_money(std::string_view text);
+
+/// From 0 to 1: "90%", "0.9" or "90".
+Result<double> parse_share(std::string_view text);
+
+}  // namespace onpar

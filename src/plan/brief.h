@@ -1,0 +1,17 @@
+#pragma once
+
+#include "plan/planner.h"
+
+namespace onpar::plan {
+
+/// What a workload brief says to one planner.
+struct Brief {
+  Entries entries;
+  std::vector<Entries> alternatives;
+};
+
+/// Keys at the top are for every plan that has them, and those under [serve], [burst] and so on for that plan alone.
+/// `path` names the brief in later errors, and anchors the paths in it.
+Result<Brief> parse_brief(std::string_view toml_text, const std::string& path, const Planner& planner);
+
+}  // namespace onpar::plan

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "plan/burst/decision.h"
+
+namespace onpar::plan::burst {
+
+/// Writes the figures, the designs, the bill and the go/no-go memo. `offer` names the chosen one, if there are offers.
+void write_memo(const Campaign& campaign, const std::string& offer, Worksheet& sheet);
+
+}  // namespace onpar::plan::burst

@@ -1,0 +1,240 @@
+#include <algorithm>
+#include <array>
+
+#include "base/quantity.h"
+#include "base/quantity_text.h"
+#include "base/text.h"
+#include "plan/cost/economics.h"
+#include "plan/measured.h"
+#include "plan/planner.h"
+#include "plan/workload.h"
+
+namespace onpar::plan {
+namespace {
+
+using namespace cost;
+
+constexpr auto keys = std::to_array<Key>({
+    {"result", Kind::path, "RESULT", "A result of `onpar load` or `onpar diagnose`, from one replica at capacity"},
+    {"throughput", Kind::frequency, "RATE", "In its place: the attempts that one replica gets through, as in 12/s"},
+    {"success", Kind::share, "SHARE", "The share that meet their targets (default the result's, or all)", "",
+     Zero::allowed},
+    {"retries", Kind::share, "SHARE", "Further attempts, as a share of the first ones", "0%", Zero::allowed},
+    {"gpus", Kind::count, "N", "GPUs in the job: those of one replica"},
+    price_key,
+    {"busy", Kind::share, "SHARE", "The mean load, as a share of the peak demand or else of capacity", "100%"},
+    {"storage-cost", Kind::money, "MONEY", "Storage, for a month"},
+    {"network-cost", Kind::money, "MONEY", "Network, for a month"},
+    {"operations-cost", Kind::money, "MONEY", "People and tools, for a month"},
+    {"demand", Kind::frequency, "RATE", "Good results needed at the peak, as in 50/s, which gives the replicas"},
+    {"headroom", Kind::share, "SHARE", "The least capacity above that peak", "20%", Zero::allowed},
+    {"spares", Kind::count, "N", "Further replicas, for failures and upgrades", "0", Zero::allowed},
+    {"input-tokens", Kind::amount, "COUNT", "In one request (default the result's)", "", Zero::allowed},
+    {"output-tokens", Kind::amount, "COUNT", "In one answer or step (default the result's)"},
+    {"api-input-price", Kind::money, "MONEY", "An API's price for a million input tokens"},
+    {"api-output-price", Kind::money, "MONEY", "An API's price for a million output tokens"},
+    {"max-cost", Kind::money, "MONEY", "Fail if a thousand good results cost more than this"},
+    {"name", Kind::text, "TEXT", "Of this shape, or of a [[shape]] in a brief, which may restate any key"},
+});
+
+Result<Throughput> read_rate(const Settings& settings, Worksheet& sheet) {
+  if (settings.is_given("result")) {
+    Throughput measured = ONPAR_TRY(read_throughput(settings.text("result"), sheet));
+    if (settings.is_given("throughput")) measured.attempts_a_second = settings["throughput"];
+    if (measured.attempts_a_second) return measured;
+    return error("{}: it does not say how long the load ran: give --throughput too", settings.text("result"));
+  }
+  if (!settings.is_given("throughput"))
+    return error("give --result with a result of `onpar load` or `onpar diagnose`, or --throughput");
+  return Throughput{.unit = "result", .attempts_a_second = settings["throughput"]};
+}
+
+Result<std::optional<double>> api_price_of(const Settings& settings, const Deployment& deployment) {
+  if (!settings.is_given("api-input-price") && !settings.is_given("api-output-price")) return std::nullopt;
+  ONPAR_TRY(settings.require("api-input-price api-output-price"));
+  if (!deployment.input_tokens) ONPAR_TRY(settings.require("input-tokens"));
+  if (!deployment.output_tokens) ONPAR_TRY(settings.require("output-tokens"));
+  return (*deployment.input_tokens * settings["api-input-price"] +
+          *deployment.output_tokens * settings["api-output-price"]) /
+         1e6;
+}
+
+Result<Deployment> read_deployment(const Settings& settings, Worksheet& sheet) {
+  const Throughput rate = ONPAR_TRY(read_rate(settings, sheet));
+  ONPAR_TRY(settings.require("gpus"));
+  const auto given_or = [&](std::string_view name, std::optional<double> measured) {
+    return settings.is_given(name) ? settings.find(name) : measured;
+  };
+  Deployment deployment{.name = settings.is_given("name") ? settings.text("name")
+                                                          : counted(static_cast<int64_t>(settings["gpus"]), "GPU"),
+                        .unit = rate.unit,
+                        .gpus = settings["gpus"],
+                        .attempts = *rate.attempts_a_second,
+                        .success = settings.find("success").value_or(rate.success),
+                        .retries = settings["retries"],
+                        .busy = settings["busy"],
+                        .demand = settings.find("demand"),
+                        .headroom = settings["headroom"],
+                        .spares = settings["spares"],
+                        .gpu_hour_price = settings.find("price"),
+                        .storage = settings.find("storage-cost"),
+                        .network = settings.find("network-cost"),
+                        .operations = settings.find("operations-cost"),
+                        .input_tokens = given_or("input-tokens", rate.input_tokens),
+                        .output_tokens = given_or("output-tokens", rate.output_tokens)};
+  deployment.api_price = ONPAR_TRY(api_price_of(settings, deployment));
+  return deployment;
+}
+
+struct Candidate {
+  const Settings* settings;
+  Deployment deployment;
+  Economics economics;
+};
+
+std::optional<double> times(std::optional<double> value, double factor) {
+  return value ? std::optional(*value * factor) : std::nullopt;
+}
+
+std::vector<Cell> cells_of(const Candidate& candidate) {
+  const auto& [settings, deployment, economics] = candidate;
+  const std::optional<double> per_million =
+      deployment.output_tokens ? times(economics.per_result, 1e6 / *deployment.output_tokens) : std::nullopt;
+  return {{"name", deployment.name, "Shape"},
+          {"replicas", economics.replicas, "Replicas", "count"},
+          {"gpus", economics.replicas * deployment.gpus, "GPUs", "count"},
+          {"capacity_per_second", economics.capacity},
+          {"headroom", deployment.demand ? Figure(economics.capacity / *deployment.demand - 1) : Figure(),
+           deployment.demand ? "Headroom" : "", "percent"},
+          {"utilization", economics.utilization, "Utilization", "percent"},
+          {"results_per_month", economics.results},
+          {"cost_per_month", economics.monthly, "A month", "money"},
+          {"cost_per_result", economics.per_result},
+          {"cost_per_thousand", times(economics.per_result, 1000), "A thousand", "money"},
+          {"cost_per_million_tokens", per_million},
+          {"api_cost_per_result", deployment.api_price},
+          {"break_even_utilization", economics.break_even, deployment.api_price ? "Break-even" : "", "percent"},
+          {"unpriced", economics.bill.unpriced()}};
+}
+
+void write_arithmetic(const Candidate& best, Worksheet& sheet) {
+  const auto& [settings, deployment, economics] = best;
+  const std::string_view source = settings->is_given("result") ? "measured" : "default";
+  if (!settings->is_given("throughput"))
+    sheet.assume("throughput", number_text(deployment.attempts) + " a second, taken as capacity", source);
+  if (!settings->is_given("success")) sheet.assume("success", percent_text(deployment.success), source);
+  sheet.work("Goodput of a replica",
+             fmt::format("{} a second x {} within targets / {} attempts each", number_text(deployment.attempts),
+                         percent_text(deployment.success), number_text(1 + deployment.retries)),
+             number_text(deployment.goodput()) + "/s");
+  if (deployment.demand) {
+    sheet.work("Replicas",
+               fmt::format("{} a second x {} / goodput, rounded up, + {} spare", number_text(*deployment.demand),
+                           number_text(1 + deployment.headroom), deployment.spares),
+               count_text(economics.replicas));
+  }
+  sheet.work("Good results a month",
+             fmt::format("{} a second of capacity x {} used x 730 h", number_text(economics.capacity),
+                         percent_text(economics.utilization)),
+             count_text(economics.results));
+  if (!economics.per_result) return;
+  sheet.work("Cost of one",
+             fmt::format("{} a month / {}", money_text(*economics.monthly), count_text(economics.results)),
+             money_text(*economics.per_result));
+  if (deployment.output_tokens) {
+    sheet.work("A million output tokens", fmt::format("at {} in each", number_text(*deployment.output_tokens)),
+               money_text(*economics.per_result * 1e6 / *deployment.output_tokens));
+  }
+  if (!economics.break_even) return;
+  sheet.work("One from the API",
+             fmt::format("({} x {} + {} x {}) / 1,000,000, if all meet their targets",
+                         number_text(*deployment.input_tokens), money_text((*settings)["api-input-price"]),
+                         number_text(*deployment.output_tokens), money_text((*settings)["api-output-price"])),
+             money_text(*deployment.api_price));
+  sheet.work("Break-even utilization", "the cost of one at full use / one from the API",
+             percent_text(*economics.break_even));
+}
+
+std::string summary_of(const Candidate& best) {
+  const auto& [settings, deployment, economics] = best;
+  const std::string_view bound = economics.bill.unpriced().empty() ? "" : "at least ";
+  std::string text =
+      fmt::format("A thousand good {}s cost {}{} on {}: {}{} a month for {} at {} utilization.", deployment.unit, bound,
+                  money_text(*economics.per_result * 1000), deployment.name, bound, money_text(*economics.monthly),
+                  counted(static_cast<int64_t>(std::min(economics.replicas, 1e15)), "replica"),
+                  percent_text(economics.utilization));
+  if (!economics.break_even) return text;
+  text += fmt::format(" The API charges {}, and is cheaper ", money_text(*deployment.api_price * 1000));
+  return text + (*economics.break_even > 1 ? "at any utilization."
+                                           : fmt::format("below {} utilization.", percent_text(*economics.break_even)));
+}
+
+void conclude(const Candidate& best, Worksheet& sheet) {
+  const auto& [settings, deployment, economics] = best;
+  const std::vector<std::string> unpriced = economics.bill.unpriced();
+  if (!unpriced.empty()) sheet.find("plan.unpriced", Status::unknown, fmt::format("Not given: {}.", listed(unpriced)));
+  if (deployment.goodput() == 0) {
+    sheet.find("plan.no-results", Status::fail, "Every attempt failed or missed its targets.");
+    sheet.conclude(Verdict::fail, "No result met its targets, so none has a cost.");
+    return;
+  }
+  if (!economics.per_result) {
+    const double gpu_hours = economics.replicas * deployment.gpus * seconds_a_month / seconds_an_hour;
+    sheet.conclude(Verdict::unknown, fmt::format("A thousand good {}s take {} GPU-hours; their cost needs --price.",
+                                                 deployment.unit, number_text(1000 * gpu_hours / economics.results)));
+    return;
+  }
+  const std::optional<double> limit = settings->find("max-cost");
+  if (limit && *economics.per_result * 1000 > *limit) {
+    sheet.find("plan.over-budget", Status::fail,
+               fmt::format("A thousand cost {}, and the limit is {}.", money_text(*economics.per_result * 1000),
+                           money_text(*limit)));
+  }
+  // A lower bound cannot show that a limit is kept.
+  sheet.conclude(limit && !unpriced.empty() ? Verdict::unknown : Verdict::pass, summary_of(best));
+}
+
+Result<void> answer(const Question& question, Worksheet& sheet) {
+  const std::span<const Settings> shapes =
+      question.alternatives.empty() ? std::span(&question.settings, 1) : std::span(question.alternatives);
+  std::vector<Candidate> candidates;
+  for (const Settings& settings : shapes) {
+    const Deployment deployment = ONPAR_TRY(read_deployment(settings, sheet));
+    candidates.push_back({&settings, deployment, economics_of(deployment)});
+  }
+  // A shape must not win by having a part with no price.
+  std::ranges::stable_sort(candidates, {}, [](const Candidate& candidate) {
+    const Economics& economics = candidate.economics;
+    return std::tuple(economics.results == 0, !economics.per_result, economics.bill.unpriced().size(),
+                      economics.per_result);
+  });
+
+  const Candidate& best = candidates.front();
+  sheet.assume(*best.settings);
+  sheet.set("unit", best.deployment.unit);
+  for (const Cell& cell : cells_of(best)) sheet.set(cell.key, cell.figure);
+  sheet.table("shapes", "Shapes, the cheapest good result first");
+  for (const Candidate& candidate : candidates) sheet.row(cells_of(candidate));
+  sheet.table("bill", "A month of " + best.deployment.name);
+  best.economics.bill.write_rows(sheet);
+  write_sum(best.economics.bill.unpriced().empty() || !best.economics.monthly ? "total" : "total, at least",
+            best.economics.monthly, sheet);
+  write_arithmetic(best, sheet);
+  conclude(best, sheet);
+  return {};
+}
+
+}  // namespace
+
+Planner cost_planner() {
+  return {.name = "cost",
+          .summary = "What does one good result cost, on which shape, and against an API?",
+          .examples =
+              "  onpar plan cost --result load.json --gpus 2 --price 2.50 --demand 50/s --busy 60%\n"
+              "  onpar plan cost examples/cost.toml",
+          .keys = keys,
+          .list = "shape",
+          .answer = answer};
+}
+
+}  // namespace onpar::plan

@@ -1,0 +1,69 @@
+#include "plan/explanations.h"
+
+#include <algorithm>
+#include <array>
+#include <stdexcept>
+
+namespace onpar::plan {
+namespace {
+
+constexpr auto table = std::to_array<Explanation>({
+    {"plan.does-not-fit", "The workload does not fit in GPU memory",
+     "The budget of the fullest GPU is held against the memory that CUDA reports, which is less than the catalogue's. "
+     "For serving, the KV cache must hold every request at the full context. For training, the peak of a step must "
+     "fit with 5% for fragmentation, beside the CUDA context and NCCL's buffers.",
+     "Use more GPUs or larger ones, smaller number formats, or a shorter context or batch."},
+    {"plan.tight", "It fits with little to spare",
+     "In vLLM, CUDA graphs take 0.5 to 1.8 GiB outside the budget that --utilization sets. In training, PyTorch's "
+     "allocator would reserve more than the GPU has, so it must free and retry, which costs time and can fail.",
+     "Leave more room, or try the shape on one node before renting the rest."},
+    {"plan.unknown-shape", "Only the model's size is known",
+     "With --parameters, weights and optimizer state can be counted. The KV cache and the activations depend on the "
+     "architecture, which is never guessed, so the plan can rule a shape out but not in.",
+     "Give --model with a config.json of a known architecture. For serving, --kv-per-token is enough."},
+    {"plan.context", "The context is longer than the model's own",
+     "The config states the longest context that the model was made for. Engines refuse a longer one unless they are "
+     "forced or given a rope scaling.",
+     "Shorten the context, or set the rope scaling that the model's card gives."},
+    {"plan.number-format", "The chip lacks the number format",
+     "The weights still shrink, but they are widened before each product, so there is no gain in arithmetic.",
+     "Check that the engine has kernels for this format on this chip."},
+    {"plan.latency", "No engine can meet the latency target on this shape",
+     "The floors assume that memory and arithmetic run at the data sheet's rates and that communication is free. A "
+     "target under a floor cannot be met without speculative decoding or a cached prefix.",
+     "Use more tensor parallelism, a faster chip, smaller weights or fewer requests at once."},
+    {"plan.slow-links", "Tensor parallelism would cross slow links",
+     "Every layer waits for two collectives among the GPUs that share it. Over PCIe or a network, they can take "
+     "longer than the layer's arithmetic.",
+     "Keep tensor parallelism within one NVLink domain, and use pipeline stages beyond it."},
+    {"plan.unchecked", "This estimate has not been checked against a measurement",
+     "The terms follow from the architecture, but no measured run of this kind stands behind them.",
+     "Run a few steps on one node, and compare the peak, before renting the rest."},
+    {"plan.condition", "A condition of the go is open or broken",
+     "A campaign is a go when every condition is met, a no-go when any is broken, and otherwise a conditional go. "
+     "onpar takes the brief's word: it inspects no cloud account.",
+     "Settle the condition, and record the answer in the brief."},
+    {"plan.unpriced", "Part of the cost has no price",
+     "Prices come only from you. A missing one is unknown and never zero, so the total is a lower bound.",
+     "Give each missing price. Write 0 for what is free or already included."},
+    {"plan.no-results", "No result met its targets",
+     "Cost is divided by the results that met their targets. With none, there is no cost per result.",
+     "Lower the load until the targets hold, and measure again."},
+    {"plan.over-budget", "The cost is over the limit", "The cost is held against the limit that you gave.",
+     "Raise the utilization, find a cheaper shape, or raise the limit."},
+    {"plan.doubtful-measurement", "The measured result did not pass",
+     "A result that failed or stayed unknown may not show what healthy hardware sustains within its targets.",
+     "Fix what that result found, and measure again."},
+});
+
+}  // namespace
+
+std::vector<Explanation> explanations() { return {table.begin(), table.end()}; }
+
+const Explanation& explanation_of(std::string_view id) {
+  const auto* found = std::ranges::find(table, id, &Explanation::id);
+  if (found == table.end()) throw std::logic_error("no explanation of " + std::string(id));
+  return *found;
+}
+
+}  // namespace onpar::plan

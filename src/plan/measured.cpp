@@ -1,0 +1,103 @@
+#include "plan/measured.h"
+
+#include <algorithm>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "certificate/saved_result.h"
+#include "system/files.h"
+
+namespace onpar::plan {
+namespace {
+
+std::optional<double> positive_at(const Json& object, std::string_view key) {
+  const std::optional<double> number = number_at(object, key);
+  return number && *number > 1e-9 && *number < 1e15 ? number : std::nullopt;
+}
+
+Result<Json> read_result(const std::string& path, Worksheet& sheet) {
+  Content content = ONPAR_TRY(open_content(path));
+  certificate::SavedResult saved = ONPAR_TRY(certificate::read_saved_result(content));
+  sheet.add_input({.name = path, .kind = saved.kind(), .note = saved.note()});
+  return std::move(saved.document);
+}
+
+void doubt(const Json& document, const std::string& path, Worksheet& sheet) {
+  if (text_at(document, "verdict") == name_of(Verdict::pass)) return;
+  sheet.find("plan.doubtful-measurement", Status::warn, shortened(text_at(document, "summary"), 300), path);
+}
+
+/// The lowest value among the tests with that unit whose id holds all the words.
+std::optional<double> slowest(const Json& bench, std::string_view id_words, std::string_view unit, double scale) {
+  std::optional<double> lowest;
+  for (const Json& test : array_at(bench, "tests")) {
+    const std::string id = text_at(test, "id");
+    const std::optional<double> value = positive_at(test, "value");
+    const bool matches =
+        std::ranges::all_of(words(id_words), [&](std::string_view word) { return contains(id, word); });
+    if (matches && value && text_at(test, "unit") == unit)
+      lowest = std::min(lowest.value_or(*value * scale), *value * scale);
+  }
+  return lowest;
+}
+
+Result<BenchFigures> bench_figures(const Json& document) {
+  if (text_at(document, "command") != "bench") return error("it is not a result of `onpar bench`");
+  const Json& bench = member(document, "bench");
+  BenchFigures figures{.gpu = text_at(member(document, "environment"), "gpu"),
+                       .matmul = slowest(bench, "gpu.matmul bf16", "TFLOP/s", 1e12),
+                       .fp8_matmul = slowest(bench, "gpu.matmul fp8", "TFLOP/s", 1e12),
+                       .memory = slowest(bench, "gpu.memory copy", "GB/s", 1e9),
+                       .storage_write = slowest(bench, "storage.write", "GB/s", 1e9)};
+  if (!figures.memory) figures.memory = slowest(bench, "gpu.memory", "GB/s", 1e9);
+  if (!figures.matmul && !figures.memory && !figures.link && !figures.node_network && !figures.storage_write) {
+    return error("it has none of the tests that a plan uses: gpu.matmul, gpu.memory, nccl.all_gather, storage.write");
+  }
+  return figures;
+}
+
+Result<Throughput> load_throughput(const Json& load) {
+  const std::optional<double> offered = positive_at(load, "offered");
+  if (!offered) return error("no request was offered in it");
+  const double succeeded = positive_at(load, "succeeded").value_or(0);
+  const double good = std::clamp(number_at(load, "good").value_or(succeeded), 0.0, *offered);
+  Throughput throughput{.unit = "request", .attempts = *offered, .success = good / *offered};
+  if (const std::optional<double> seconds = positive_at(load, "duration_s")) {
+    throughput.attempts_a_second = *offered / *seconds;
+  }
+  const auto for_each_request = [&](std::string_view key) {
+    const std::optional<double> total = positive_at(load, key);
+    return total && succeeded > 0 ? std::optional(*total / succeeded) : std::nullopt;
+  };
+  throughput.input_tokens = for_each_request("input_tokens");
+  throughput.output_tokens = for_each_request("output_tokens");
+  return throughput;
+}
+
+Result<Throughput> throughput_of(const Json& document) {
+  const std::string command = text_at(document, "command");
+  if (command == "load") return load_throughput(member(document, "load"));
+  if (command != "diagnose") return error("it is not a result of `onpar load` or `onpar diagnose`");
+  const std::optional<double> ms = positive_at(member(member(member(document, "diagnose"), "run"), "step"), "mean_ms");
+  if (!ms) return error("it has no step time");
+  return Throughput{.unit = "step", .attempts_a_second = 1000 / *ms};
+}
+
+template <typename Figures>
+Result<Figures> read_figures(const std::string& path, Worksheet& sheet, Result<Figures> (*extract)(const Json&)) {
+  const Json document = ONPAR_TRY(about(path, read_result(path, sheet)));
+  doubt(document, path, sheet);
+  return about(path, extract(document));
+}
+
+}  // namespace
+
+Result<BenchFigures> read_bench(const std::string& path, Worksheet& sheet) {
+  return read_figures(path, sheet, bench_figures);
+}
+
+Result<Throughput> read_throughput(const std::string& path, Worksheet& sheet) {
+  return read_figures(path, sheet, throughput_of);
+}
+
+}  // namespace onpar::plan

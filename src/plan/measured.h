@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "plan/worksheet.h"
+
+/// Figures that a plan takes from the saved result of another command, signed or not.
+namespace onpar::plan {
+
+/// In FLOP or bytes a second, each from the slowest device that was measured.
+struct BenchFigures {
+  std::string gpu;  ///< As the driver names it. Empty if the result does not say.
+  std::optional<double> matmul;
+  std::optional<double> fp8_matmul;
+  std::optional<double> memory;
+  std::optional<double> link;
+  std::optional<double> node_network;
+  std::optional<double> storage_write;
+};
+
+Result<BenchFigures> read_bench(const std::string& path, Worksheet& sheet);
+
+/// What one replica sustained: requests under `load`, or steps under `diagnose`.
+struct Throughput {
+  std::string unit;
+  std::optional<double> attempts_a_second;  ///< Nothing if the result does not say how long it ran.
+  double attempts = 0;
+  double success = 1;  ///< The share of attempts that met their targets.
+  std::optional<double> input_tokens;
+  std::optional<double> output_tokens;
+};
+
+Result<Throughput> read_throughput(const std::string& path, Worksheet& sheet);
+
+}  // namespace onpar::plan

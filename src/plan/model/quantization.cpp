@@ -1,0 +1,117 @@
+#include "plan/model/quantization.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace onpar::plan {
+namespace {
+
+bool is_among(std::string_view word, std::string_view choices) { return std::ranges::count(words(choices), word) > 0; }
+
+/// Integers in groups, each with a 16-bit scale and perhaps a zero point. A group of 0 is a whole row.
+double grouped_bits(double bits, double group, bool has_zero_point) {
+  return bits + (group > 0 ? (16 + (has_zero_point ? bits : 0)) / group : 0);
+}
+
+Quantization compressed_tensors(const Config& config) {
+  Quantization widest{.bits = 0};
+  for (const auto& [name, group] : config.section("config_groups").sections()) {
+    const Config weights = group.section("weights");
+    const double bits = weights.size("num_bits", 16);
+    const double size = weights.size("group_size", 0);
+    const bool is_float = weights.text("type") == "float";
+    Quantization found{.name = fmt::format("{}{}", is_float ? "fp" : "int", bits),
+                       .bits = grouped_bits(bits, size, !weights.flag("symmetric", true))};
+    if (is_float && bits == 4) found = named_quantization(size == 32 ? "mxfp4" : "nvfp4");
+    if (found.bits > widest.bits) widest = std::move(found);
+  }
+  return widest;
+}
+
+/// Bits are 0 for a method that is not known.
+Quantization by_method(const std::string& method, const Config& config) {
+  if (method == "compressed-tensors") return compressed_tensors(config);
+  if (method == "mxfp4") return named_quantization(method);
+  if (is_among(method, "fp8 fbgemm_fp8")) {
+    const std::vector<double> block = config.numbers("weight_block_size");
+    const double side = block.empty() ? 0 : std::max(block.front(), 1.0);
+    return {.name = "fp8", .bits = 8 + (side > 0 ? 32 / (side * side) : 0), .block = side};
+  }
+  if (is_among(method, "gptq awq auto-round")) {
+    const double bits = config.size("bits|w_bit", 4);
+    return {.name = method, .bits = grouped_bits(bits, config.size("group_size|q_group_size", 0), true)};
+  }
+  if (method == "bitsandbytes") {
+    if (!config.flag("load_in_4bit|_load_in_4bit")) return named_quantization("int8");
+    return {.name = "nf4", .bits = 4 + (config.flag("bnb_4bit_use_double_quant") ? 8.0 : 32.0) / 64};
+  }
+  const std::string algorithm = lower_case(config.text("quant_algo"));
+  return is_among(algorithm, "fp8 nvfp4") ? named_quantization(algorithm) : Quantization{.bits = 0};
+}
+
+/// Reads names such as "model.layers.3.self_attn.o_proj", "model.layers.*.mlp" and "re:.*shared_experts.*". A block
+/// counts as left alone when it is named whole or by its output matrix, since lists also name its norms and gates.
+std::vector<Quantization::Exemption> exemptions_in(std::string name) {
+  std::ranges::replace_if(name, [](char byte) { return contains("*\\$:", std::string_view(&byte, 1)); }, '.');
+  std::vector<std::string_view> path = split(name, '.');
+  std::erase(path, "");
+  const auto names_one_of = [&](std::string_view choices) {
+    return std::ranges::any_of(path, [&](std::string_view step) { return is_among(step, choices); });
+  };
+  if (path.empty() || contains(name, "vis") || contains(name, "audio") || names_one_of("mtp")) return {};
+
+  std::optional<int64_t> layer;
+  const auto layers = std::ranges::find(path, "layers");
+  if (path.end() - layers > 1) layer = parse_integer(layers[1]);
+  if (layer && path.end() - layers == 2) return {{Part::mixer, layer}, {Part::mlp, layer}, {Part::experts, layer}};
+  const std::string_view last = path.back();
+  if (is_among(last, "self_attn linear_attn attn attention o_proj out_proj")) return {{Part::mixer, layer}};
+  if (is_among(last, "mlp feed_forward")) return {{Part::mlp, layer}, {Part::experts, layer}};
+  if (!is_among(last, "down_proj experts shared_expert shared_experts")) return {};
+  return {{names_one_of("experts") ? Part::experts : Part::mlp, layer}};
+}
+
+}  // namespace
+
+double Quantization::bytes_a_weight(Part part, size_t layer) const {
+  const bool is_exempt = std::ranges::any_of(exemptions, [&](const Exemption& exemption) {
+    return exemption.part == part && (!exemption.layer || *exemption.layer == static_cast<int64_t>(layer));
+  });
+  return is_exempt ? unquantized_bytes() : bits / 8;
+}
+
+Quantization named_quantization(std::string_view format) {
+  Quantization quantization{.name = std::string(format)};
+  if (format == "fp32") quantization.bits = 32;
+  if (is_among(format, "fp8 int8")) quantization.bits = 8;
+  if (is_among(format, "int4 awq gptq")) quantization.bits = grouped_bits(4, 128, true);
+  if (format == "mxfp4") quantization.bits = 4 + 8.0 / 32;
+  if (format == "nvfp4") quantization.bits = 4 + 8.0 / 16;
+  return quantization;
+}
+
+Result<Quantization> quantization_of(const Config& config) {
+  constexpr std::string_view key = "quantization_config|compression_config";
+  const Config holder = config.has(key) ? config : config.section("text_config");
+  if (!holder.has(key)) return Quantization{};
+  const Config settings = holder.section(key);
+  const std::string method = lower_case(settings.text("quant_method"));
+  Quantization quantization = by_method(method, settings);
+  ONPAR_TRY(config.check());
+  if (quantization.bits == 0 || quantization.bits > 16) {
+    return error("the quantization '{}' is not known: give the nearest format with --weights",
+                 shortened(printable(method), 40));
+  }
+  quantization.is_in_checkpoint = true;
+  constexpr int64_t most_layers = 1024;
+  for (const std::string& name : settings.texts("modules_to_not_convert|ignore|ignored_layers|exclude_modules")) {
+    for (const Quantization::Exemption& exemption : exemptions_in(name)) {
+      const bool is_new = std::ranges::count(quantization.exemptions, exemption) == 0;
+      if (is_new && exemption.layer.value_or(0) < most_layers) quantization.exemptions.push_back(exemption);
+    }
+  }
+  return quantization;
+}
+
+}  // namespace onpar::plan

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "plan/settings.h"
+#include "plan/worksheet.h"
+
+namespace onpar::plan {
+
+/// What a plan is asked.
+struct Question {
+  Settings settings;
+  std::vector<Settings> alternatives;  ///< One for each table of the planner's list, laid over the settings.
+};
+
+/// One kind of plan.
+struct Planner {
+  std::string_view name;
+  std::string_view summary;
+  std::string_view examples;
+  std::span<const Key> keys;
+  std::string_view list;  ///< The name of the tables that a brief may list, as in [[offer]]. Empty if none.
+  Result<void> (*answer)(const Question&, Worksheet&) = nullptr;
+};
+
+Planner serve_planner();
+Planner train_planner();
+Planner burst_planner();
+Planner cost_planner();
+
+std::vector<Planner> planners();
+
+/// The result document. Flags win over the brief.
+Result<Json> make_plan(const Planner& planner, const Entries& flags, const std::optional<std::string>& brief_path);
+
+}  // namespace onpar::plan

@@ -1,0 +1,251 @@
+#include "plan/serve/answer.h"
+
+#include <algorithm>
+
+#include "base/quantity_text.h"
+#include "base/text.h"
+
+namespace onpar::plan::serve {
+namespace {
+
+constexpr double cuda_graph_bytes = 1.8 * 0x1p30;
+
+bool knows_cache(const Service& service) { return service.model.has_shape || service.kv_bytes_a_token; }
+
+Figure if_cache_known(const Service& service, Figure figure) {
+  return knows_cache(service) ? std::move(figure) : Figure();
+}
+
+Figure floor_of(const Trial& trial, double Floors::* floor, double scale = 1) {
+  return trial.floors ? Figure(*trial.floors.*floor * scale) : Figure();
+}
+
+double kv_bytes_a_token(const Service& service) {
+  return service.kv_bytes_a_token.value_or(service.model.cached_values_a_token() * service.kv_value_bytes);
+}
+
+std::string load_text(const Service& service) {
+  return fmt::format("{} of {} tokens", counted(static_cast<int64_t>(service.concurrency), "request"),
+                     count_text(service.context));
+}
+
+void write_figures(const Service& service, const Trial& trial, Worksheet& sheet) {
+  const auto& [shape, budget, floors, too_slow] = trial;
+  sheet.set("kv_bytes_per_token", if_cache_known(service, kv_bytes_a_token(service)));
+  sheet.set("weights_format", service.weights.name);
+  sheet.set("weights_gib", in_gib(weight_bytes(service)));
+  sheet.set("weights_gib_per_gpu", in_gib(budget.weights));
+  sheet.set("kv_pool_gib", in_gib(budget.pool));
+  sheet.set("kv_tokens", if_cache_known(service, budget.pool_tokens));
+  sheet.set("max_concurrency", if_cache_known(service, budget.most_requests));
+  sheet.set("peak_allocated_bytes", if_cache_known(service, budget.weights + budget.workspace + budget.needed));
+  sheet.set("fits", budget.fits() ? if_cache_known(service, true) : false);
+  sheet.set("visible_gib", in_gib(budget.visible));
+  sheet.set("shape.gpu", shape.chip.name);
+  sheet.set("shape.class", size_class(shape));
+  sheet.set("shape.gpus", shape.gpus());
+  sheet.set("shape.tp", shape.tp);
+  sheet.set("shape.pp", shape.pp);
+  sheet.set("shape.mig", shape.slice ? Figure(shape.slice->profile) : Figure());
+  sheet.set("floors.ttft_ms", floor_of(trial, &Floors::first_token, 1000));
+  sheet.set("floors.tpot_alone_ms", floor_of(trial, &Floors::token_alone, 1000));
+  sheet.set("floors.tpot_ms", floor_of(trial, &Floors::token_at_concurrency, 1000));
+}
+
+void write_budget(const Service& service, const Budget& budget, Worksheet& sheet) {
+  sheet.table("memory", fmt::format("Memory of each GPU, of the {} that CUDA sees", gib_text(budget.visible)));
+  const auto part = [&](std::string_view name, const Figure& gibs) {
+    sheet.row({{"part", name, "Part"}, {"gib", gibs, "GiB", "gib"}});
+  };
+  part("weights", in_gib(budget.weights));
+  part("KV cache for " + load_text(service), if_cache_known(service, in_gib(budget.needed)));
+  part("workspace", in_gib(budget.workspace));
+  part("CUDA libraries", in_gib(budget.libraries));
+  part("communication buffers", in_gib(budget.communication));
+  part("margin", in_gib(budget.margin));
+  part(budget.fits() ? "left for more requests" : "short by", in_gib(budget.pool - budget.needed));
+}
+
+void write_arithmetic(const Service& service, const Trial& trial, Worksheet& sheet) {
+  const Budget& budget = trial.budget;
+  const Model& model = service.model;
+  const std::string encoders = model.tower_parameters > 0
+                                   ? fmt::format(", with about {} in encoders", size_text(2 * model.tower_parameters))
+                                   : "";
+  sheet.work("Weights",
+             fmt::format("{} bits a weight{}{}", number_text(service.weights.bits),
+                         service.weights.bits < 16 && model.has_shape ? " in quantized matrices, 16 in the rest" : "",
+                         encoders),
+             gib_text(weight_bytes(service)));
+  sheet.work("KV pool",
+             fmt::format("{:.2f} visible - {:.2f} margin - {:.2f} weights - {:.2f} workspace - {:.2f} buffers",
+                         in_gib(budget.visible), in_gib(budget.margin), in_gib(budget.weights),
+                         in_gib(budget.workspace), in_gib(budget.libraries + budget.communication)),
+             gib_text(budget.pool));
+  if (model.has_shape) {
+    const auto caching = std::ranges::count_if(
+        model.layers, [](const Layer& layer) { return layer.attention && !layer.attention->borrows_cache; });
+    sheet.work("KV a token",
+               fmt::format("{} values in {} x {} B", count_text(model.cached_values_a_token()),
+                           counted(caching, "attention layer"), service.kv_value_bytes),
+               count_text(kv_bytes_a_token(service)) + " B");
+  }
+  if (!knows_cache(service)) return;
+  sheet.work("Pool as printed",
+             fmt::format("pool / {} B a token on a GPU, in blocks of 16", count_text(budget.token_charge)),
+             count_text(budget.pool_tokens) + " tokens");
+  sheet.work("Requests at once", fmt::format("pool / {} a request at the full context", gib_text(budget.request)),
+             count_text(budget.most_requests));
+  if (!trial.floors) return;
+  const Floors& floors = *trial.floors;
+  sheet.work("Floor, first token",
+             fmt::format("{} TFLOP for {} tokens / ({} x {} TFLOP/s), or one read of the weights",
+                         number_text(floors.prefill_flops / 1e12), count_text(service.prompt), trial.shape.gpus(),
+                         number_text(floors.flops_a_second / 1e12)),
+             time_text(floors.first_token));
+  sheet.work(
+      "Floor, each token",
+      fmt::format("({} of weights + {} of cache for each request) / {}/s, or the arithmetic",
+                  size_text(floors.weights_read), size_text(floors.cache_read), size_text(floors.bytes_a_second)),
+      time_text(floors.token_at_concurrency));
+}
+
+void write_floors(const Service& service, const Floors& floors, Worksheet& sheet) {
+  sheet.table("latency", "Floors, which no engine beats and every engine exceeds");
+  const auto line = [&](const std::string& name, double seconds) {
+    sheet.row({{"name", name, "Time"}, {"floor_s", seconds, "At least", "seconds"}});
+  };
+  line(fmt::format("to the first token of a {}-token prompt", count_text(service.prompt)), floors.first_token);
+  line("for each token, alone", floors.token_alone);
+  if (service.concurrency > 1) {
+    line(fmt::format("for each token, among {} requests", count_text(service.concurrency)),
+         floors.token_at_concurrency);
+  }
+}
+
+std::vector<Cell> trial_cells(const Service& service, const Trial& trial) {
+  const bool is_open = trial.will_do() && !knows_cache(service);
+  return {{"shape", describe(trial.shape), "Shape"},
+          {"gpus", trial.shape.gpus()},
+          {"visible_gib", in_gib(trial.budget.visible), "GiB each", "gib"},
+          {"kv_tokens", if_cache_known(service, trial.budget.pool_tokens), "KV tokens", "count"},
+          {"max_concurrency", if_cache_known(service, trial.budget.most_requests), "Requests", "count"},
+          {"ttft_floor_s", floor_of(trial, &Floors::first_token), "TTFT floor", "seconds"},
+          {"tpot_floor_s", floor_of(trial, &Floors::token_at_concurrency), "TPOT floor", "seconds"},
+          {"outcome", is_open ? "weights fit" : outcome_of(trial), "Outcome"}};
+}
+
+void write_caveats(const Service& service, const Trial& trial, Worksheet& sheet) {
+  const hardware::Datasheet& chip = trial.shape.chip;
+  const Model& model = service.model;
+  const double spare = trial.budget.margin;
+  if (trial.budget.fits() && spare < cuda_graph_bytes && !trial.shape.slice) {
+    sheet.find("plan.tight", Status::warn,
+               fmt::format("The margin is {}, and CUDA graphs may take up to 1.8 GiB of it.", gib_text(spare)), "",
+               "If the engine runs out of memory at start, lower --utilization or turn its CUDA graphs off.");
+  }
+  if (model.max_context > 0 && service.context > model.max_context) {
+    sheet.find("plan.context", Status::warn,
+               fmt::format("The context is {} tokens, and the config allows {}.", count_text(service.context),
+                           count_text(model.max_context)));
+  }
+  if (contains(service.weights.name, "fp") && service.weights.bits < 16 && chip.fp8_tflops == 0) {
+    sheet.find("plan.number-format", Status::warn,
+               fmt::format("{} has no {} arithmetic.", chip.name, service.weights.name));
+  }
+  if (trial.shape.tp > chip.linked_gpus) {
+    sheet.find("plan.slow-links", Status::warn,
+               fmt::format("TP {} on {} goes over {}, which the floors leave out.", trial.shape.tp, chip.name,
+                           trial.shape.tp > chip.gpus_per_node ? "the network" : "PCIe"));
+  }
+  if (chip.name == "trainium" || chip.name == "mi300x") {
+    sheet.find("plan.unchecked", Status::warn, "The engine's workspace and buffers are those seen on NVIDIA GPUs.");
+  }
+}
+
+void conclude(const Service& service, std::span<const Trial> trials, Worksheet& sheet) {
+  const Trial& trial = trials.back();
+  const Budget& budget = trial.budget;
+  const std::string where = fmt::format("{} ({})", trial.shape.chip.name, describe(trial.shape));
+  if (!budget.fits()) {
+    const std::string room = budget.pool > 0
+                                 ? fmt::format("{} is left for the KV cache, and {} would take {}",
+                                               gib_text(budget.pool), load_text(service), gib_text(budget.needed))
+                                 : fmt::format("that is {} too much before any KV cache", gib_text(-budget.pool));
+    sheet.find("plan.does-not-fit", Status::fail,
+               fmt::format("Weights take {} of each GPU; {}.", gib_text(budget.weights), room));
+    sheet.conclude(Verdict::fail, fmt::format("It does not fit on {}: each GPU is {}.", where, outcome_of(trial)));
+  } else if (!trial.too_slow.empty()) {
+    sheet.find("plan.latency", Status::fail, fmt::format("On {}, {}.", where, trial.too_slow));
+    sheet.conclude(Verdict::fail, fmt::format("It fits on {}, but {}.", where, trial.too_slow));
+  } else if (!knows_cache(service)) {
+    sheet.find("plan.unknown-shape", Status::unknown, "The size of the KV cache is not known.");
+    sheet.conclude(Verdict::unknown, fmt::format("The weights fit on {}, leaving {} for a KV cache of unknown size.",
+                                                 where, gib_text(budget.pool)));
+  } else {
+    std::string summary = fmt::format(
+        "It fits on {}: {}, with room for {} of {} tokens.", size_class(trial.shape), where,
+        counted(static_cast<int64_t>(std::min(budget.most_requests, 1e15)), "request"), count_text(service.context));
+    if (trials.size() > 1) {
+      const Trial& smaller = trials[trials.size() - 2];
+      summary += fmt::format(" The next smaller shape ({}) is {}.", describe(smaller.shape), outcome_of(smaller));
+    }
+    sheet.conclude(Verdict::pass, summary);
+  }
+}
+
+/// Blocks of FP8 weights cannot be cut, so narrow experts go to the GPUs whole.
+bool needs_expert_parallelism(const Service& service, const Shape& shape) {
+  return service.weights.block > 0 && std::ranges::any_of(service.model.layers, [&](const Layer& layer) {
+           return !divides(service.weights.block * shape.tp, layer.experts.width);
+         });
+}
+
+}  // namespace
+
+void write_answer(const Service& service, std::span<const Trial> trials, Worksheet& sheet) {
+  const Trial& chosen = trials.back();
+  write_figures(service, chosen, sheet);
+  write_budget(service, chosen.budget, sheet);
+  if (chosen.floors) write_floors(service, *chosen.floors, sheet);
+  sheet.table("shapes", fmt::format("Shapes of {}, from the smallest", chosen.shape.chip.name));
+  for (const Trial& trial : trials) sheet.row(trial_cells(service, trial));
+  write_arithmetic(service, chosen, sheet);
+  write_caveats(service, chosen, sheet);
+  conclude(service, trials, sheet);
+}
+
+void write_chips(const Service& service, std::span<const Trial> bests, Worksheet& sheet) {
+  sheet.table("chips", "The smallest shape of each chip, by fewest GPUs and then least memory");
+  for (const Trial& trial : bests) {
+    std::vector<Cell> cells = trial_cells(service, trial);
+    cells.insert(cells.begin(), {"gpu", trial.shape.chip.name, "Chip"});
+    sheet.row(cells);
+  }
+}
+
+std::string engine_command(const Service& service, const Shape& shape) {
+  const bool is_sglang = service.runtime.is_sglang();
+  std::string command = is_sglang ? "python -m sglang.launch_server --model-path MODEL" : "vllm serve MODEL";
+  const auto add = [&](std::string_view in_vllm, std::string_view in_sglang, const auto& value) {
+    command += fmt::format(" --{} {}", is_sglang ? in_sglang : in_vllm, value);
+  };
+  if (shape.tp > 1) add("tensor-parallel-size", "tp-size", shape.tp);
+  if (shape.pp > 1) add("pipeline-parallel-size", "pp-size", shape.pp);
+  if (shape.tp > 1 && needs_expert_parallelism(service, shape)) {
+    command += is_sglang ? fmt::format(" --ep-size {}", shape.tp) : " --enable-expert-parallel";
+  }
+  add("max-model-len", "context-length", service.context);
+  if (service.concurrency > 256) add("max-num-seqs", "max-running-requests", service.concurrency);
+  add("gpu-memory-utilization", "mem-fraction-static", service.utilization);
+  if (service.kv_value_bytes == 1) add("kv-cache-dtype", "kv-cache-dtype", "fp8_e4m3");
+  if (service.weights.name == "fp8" && !service.weights.is_in_checkpoint) add("quantization", "quantization", "fp8");
+  if (service.weights.name == "fp32") {
+    add("dtype", "dtype", "float32");
+  } else if (service.weights.name == "fp16" || shape.chip.name == "t4") {
+    add("dtype", "dtype", "float16");
+  }
+  return command;
+}
+
+}  // namespace onpar::plan::serve

@@ -1,0 +1,298 @@
+#include "plan/train/answer.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/quantity.h"
+#include "base/quantity_text.h"
+#include "base/text.h"
+#include "plan/reliability.h"
+
+namespace onpar::plan::train {
+namespace {
+
+// Real jobs miss an estimate further on the slow side than on the fast one.
+constexpr double fastest_step = 0.9;
+constexpr double slowest_step = 1.3;
+constexpr double usual_stall = 60;
+
+std::string_view name_of(Recompute recompute) { return split(recompute_names, '|')[static_cast<size_t>(recompute)]; }
+
+std::string describe(const Job& job, const Layout& layout) {
+  std::vector<std::string> parts;
+  const std::string data = layout.zero == 3 ? "FSDP" : "DP";
+  for (const auto& [name, degree] :
+       {std::pair(data, layout.dp), {"TP", layout.tp}, {"CP", layout.cp}, {"PP", layout.pp}}) {
+    if (degree > 1) parts.push_back(fmt::format("{} {}", name, count_text(degree)));
+  }
+  std::string text = job.cluster.gpus == 1 ? "one GPU" : join(parts, " x ");
+  if (layout.ep > 1) text += fmt::format(", EP {}", layout.ep);
+  if (layout.chunks > 1) text += fmt::format(", {} chunks", layout.chunks);
+  if (layout.replicas() > 1 && layout.zero > 0 && (layout.zero < 3 || layout.dp == 1)) {
+    text += fmt::format(", ZeRO-{}", layout.zero);
+  }
+  return text;
+}
+
+double tokens_a_second(const Job& job, double step) { return job.global_batch * job.sequence / step; }
+
+double mfu(const Job& job, double step) {
+  return tokens_a_second(job, step) * model_flops_a_token(job) /
+         (job.cluster.gpus * job.cluster.chip.bf16_tflops * 1e12);
+}
+
+std::vector<Cell> layout_cells(const Job& job, const Estimate& estimate) {
+  const Layout& layout = estimate.layout;
+  const double step = estimate.time.total();
+  return {{"name", describe(job, layout), "Layout"},
+          {"dp", layout.dp},
+          {"tp", layout.tp},
+          {"cp", layout.cp},
+          {"pp", layout.pp},
+          {"ep", layout.ep},
+          {"chunks", layout.chunks},
+          {"zero", static_cast<double>(layout.zero)},
+          {"micro_batch", layout.micro_batch, "Micro", "count"},
+          {"micro_batches", layout.micro_batches},
+          {"recompute", name_of(layout.recompute), "Recompute"},
+          {"needed_gib", in_gib(estimate.memory.needed), "GiB", "gib"},
+          {"step_s", step, "Step", "seconds"},
+          {"communication_share", estimate.time.communication() / step, "Comm.", "percent"},
+          {"bubble_share", estimate.time.bubble / step, "Bubble", "percent"},
+          {"mfu", mfu(job, step), "MFU", "percent"}};
+}
+
+void write_memory(const Job& job, const Estimate& estimate, Worksheet& sheet) {
+  const Memory& memory = estimate.memory;
+  const Moment& peak = memory.peak;
+  sheet.set("peak_allocated_bytes", job.model.has_shape ? Figure(peak.total()) : Figure());
+  sheet.set("peak_reserved_bytes", job.model.has_shape ? Figure(memory.reserved) : Figure());
+  sheet.set("peak_moment", peak.name);
+  sheet.set("needed_gib", in_gib(memory.needed));
+  sheet.set("visible_gib", in_gib(job.cluster.chip.visible_bytes()));
+
+  const std::string stage = estimate.layout.pp > 1 ? fmt::format(" of stage {}", memory.stage.index + 1) : "";
+  sheet.table("memory", fmt::format("Memory of a GPU{} at its peak, in {}", stage, peak.name));
+  const double left = job.cluster.chip.visible_bytes() - memory.needed;
+  const auto parts =
+      std::to_array<std::pair<std::string_view, double>>({{"weights", peak.weights},
+                                                          {"optimizer state", peak.optimizer},
+                                                          {"gradients", peak.gradients},
+                                                          {"activations", peak.activations},
+                                                          {"logits", peak.logits},
+                                                          {"temporaries", peak.temporary},
+                                                          {"gathered weights and buffers", peak.buffers},
+                                                          {"fragmentation", peak.total() * fragmentation},
+                                                          {"CUDA context and NCCL", memory.outside},
+                                                          {left >= 0 ? "left" : "short by", left}});
+  for (const auto& [name, bytes] : parts) {
+    const bool is_known = job.model.has_shape || (name != "activations" && name != "logits");
+    sheet.row({{"part", name, "Part"}, {"gib", is_known ? Figure(in_gib(bytes)) : Figure(), "GiB", "gib"}});
+  }
+  if (!job.model.has_shape) return;
+  sheet.table("moments", "Allocated through a step");
+  for (const Moment& moment : memory.moments) {
+    sheet.row({{"moment", moment.name, "During"}, {"gib", in_gib(moment.total()), "GiB", "gib"}});
+  }
+}
+
+void write_memory_arithmetic(const Job& job, const Estimate& estimate, Worksheet& sheet) {
+  const auto& [layout, memory, time] = estimate;
+  const StateBytes each = state_bytes(job);
+  constexpr std::array sharded{"nothing", "the last", "the last two", "all three"};
+  sheet.work("State",
+             fmt::format("{} parameters on a GPU x ({} B weights + {} gradients + {} optimizer){}",
+                         count_text(memory.holding.total()), each.weights, each.gradients, each.optimizer,
+                         layout.replicas() > 1 ? fmt::format(", {} sharded", sharded.at(layout.zero)) : ""),
+             gib_text(memory.peak.weights + memory.peak.optimizer + memory.moments.back().gradients));
+  if (!job.model.has_shape) return;
+  const double tokens = layout.micro_batch * job.sequence / layout.cp;
+  const double kept = layer_costs(job, layout.tp).mean.kept(layout.recompute);
+  sheet.work("Activations",
+             fmt::format("{} tokens x {} B a layer x {} layers x {} in flight", count_text(tokens), count_text(kept),
+                         memory.stage.layers, number_text(memory.in_flight)),
+             gib_text(tokens * kept * memory.stage.layers * memory.in_flight));
+  const double vocabulary = job.model.vocabulary / layout.tp;
+  sheet.work("Logits",
+             fmt::format("{} tokens x {} x {} B", count_text(tokens), count_text(vocabulary), memory.logit_bytes),
+             gib_text(tokens * vocabulary * memory.logit_bytes));
+  sheet.work("Reserved", "the peak, with what the allocator keeps idle if it has the room", gib_text(memory.reserved));
+}
+
+void write_step(const Job& job, const Estimate& estimate, Worksheet& sheet) {
+  const StepTime& time = estimate.time;
+  sheet.table("step", "One step, with only the communication that is not hidden");
+  const auto parts = std::to_array<std::pair<std::string_view, double>>({{"matrix products", time.matmul},
+                                                                         {"attention", time.attention},
+                                                                         {"memory-bound kernels", time.elementwise},
+                                                                         {"waiting for the host", time.host},
+                                                                         {"optimizer", time.optimizer},
+                                                                         {"tensor parallelism", time.tensor},
+                                                                         {"context parallelism", time.context},
+                                                                         {"expert parallelism", time.expert},
+                                                                         {"pipeline transfers", time.pipeline},
+                                                                         {"data parallelism", time.data},
+                                                                         {"pipeline bubble", time.bubble}});
+  for (const auto& [name, seconds] : parts) {
+    if (seconds == 0) continue;
+    sheet.row({{"part", name, "Part"},
+               {"seconds", seconds, "Time", "seconds"},
+               {"share", seconds / time.total(), "Share", "percent"}});
+  }
+  sheet.work("FLOPs a token",
+             fmt::format("6 x {} multiplied parameters + attention, with no causal discount or recompute",
+                         count_text(job.model.multiplied_parameters())),
+             count_text(model_flops_a_token(job)));
+  sheet.work(
+      "MFU",
+      fmt::format("{} tokens/s a GPU x FLOPs a token / {} dense BF16 TFLOP/s",
+                  count_text(tokens_a_second(job, time.total()) / job.cluster.gpus), job.cluster.chip.bf16_tflops),
+      percent_text(mfu(job, time.total())));
+}
+
+/// Writes the checkpoint's figures, and gives the clock time for a second of progress: at best, likely, and at worst.
+std::array<double, 3> write_checkpoint(const Job& job, const Run& run, Worksheet& sheet) {
+  const StateBytes each = state_bytes(job);
+  const double bytes = job.model.parameters() * (each.weights + each.optimizer);
+  const double stall = run.stall.value_or(run.write_rate ? bytes / *run.write_rate : usual_stall);
+  if (!run.stall && !run.write_rate) sheet.assume("checkpoint-stall", time_text(stall), "default");
+  const double between_failures = seconds_between_failures(job.cluster.nodes(), run.failure_rate);
+  const double interval = best_checkpoint_interval(stall, between_failures);
+  const auto at_rate = [&](double published) {
+    const double rate = run.knows_failure_rate ? run.failure_rate : published;
+    return stretch(interval, stall, run.restart, seconds_between_failures(job.cluster.nodes(), rate));
+  };
+  const std::array stretches{at_rate(best_failure_rate), at_rate(run.failure_rate), at_rate(worst_failure_rate)};
+
+  sheet.set("checkpoint.bytes", bytes);
+  sheet.set("checkpoint.stall_s", stall);
+  sheet.set("checkpoint.interval_s", interval);
+  sheet.set("checkpoint.between_failures_s", between_failures);
+  sheet.set("checkpoint.lost_share", 1 - 1 / stretches[1]);
+  sheet.work("Checkpoint",
+             fmt::format("{} B a parameter, of weights and optimizer state", each.weights + each.optimizer),
+             size_text(bytes));
+  sheet.work("Between failures",
+             fmt::format("1,000 days / ({} x {})", counted(static_cast<int64_t>(job.cluster.nodes()), "node"),
+                         number_text(run.failure_rate)),
+             time_text(between_failures));
+  sheet.work("Best interval",
+             fmt::format("about the root of 2 x {} of stall x the time between failures", time_text(stall)),
+             time_text(interval));
+  sheet.work("Lost to both", "stalls, restarts and work done twice", percent_text(1 - 1 / stretches[1]));
+  return stretches;
+}
+
+/// Gives the sentence for the summary.
+std::string write_ranges(const Job& job, const Run& run, const Estimate& estimate, Worksheet& sheet) {
+  const std::array stretches = write_checkpoint(job, run, sheet);
+  const double step = estimate.time.total();
+  const std::array steps{step * fastest_step, step, step * slowest_step};
+  sheet.table("ranges", "Estimates");
+  const auto range = [&](std::string_view key, std::string_view title, std::string (*text)(double), const auto& at) {
+    const double low = std::min(at(0), at(2));
+    const double high = std::max(at(0), at(2));
+    sheet.row({{"name", title, "Figure"},
+               {"low", text(low), "Low", "number"},
+               {"likely", text(at(1)), "Likely", "number"},
+               {"high", text(high), "High", "number"}});
+    for (const auto& [name, value] : {std::pair("low", low), {"likely", at(1)}, {"high", high}}) {
+      sheet.set(fmt::format("{}.{}", key, name), value);
+    }
+    return fmt::format("{} to {}", text(low), text(high));
+  };
+  range("step_s", "step", time_text, [&](size_t at) { return steps.at(at); });
+  std::string sentence = "Expect " +
+                         range("tokens_per_second", "tokens a second", count_text,
+                               [&](size_t at) { return tokens_a_second(job, steps.at(at)); }) +
+                         " tokens a second";
+  range("mfu", "MFU", percent_text, [&](size_t at) { return mfu(job, steps.at(at)); });
+  if (!run.tokens) return sentence + ".";
+
+  const auto days = [&](size_t at) {
+    return *run.tokens / tokens_a_second(job, steps.at(at)) * stretches.at(at) / seconds_a_day;
+  };
+  sentence += ", and " + range("days", "days, with checkpoints and failures", number_text, days) + " days";
+  range("gpu_hours", "GPU-hours", count_text, [&](size_t at) { return days(at) * 24 * job.cluster.gpus; });
+  if (!run.price) return sentence + ".";
+  return sentence + " at a cost of " +
+         range("cost", "cost of the GPUs", money_text,
+               [&](size_t at) { return days(at) * 24 * job.cluster.gpus * *run.price; }) +
+         ".";
+}
+
+void write_caveats(const Job& job, const Estimate& estimate, Worksheet& sheet) {
+  const hardware::Datasheet& chip = job.cluster.chip;
+  const Model& model = job.model;
+  if (const double wanted = estimate.memory.reserved + estimate.memory.outside;
+      wanted > chip.visible_bytes() && estimate.memory.needed <= chip.visible_bytes()) {
+    sheet.find("plan.tight", Status::warn,
+               fmt::format("Given the room, the job would take {} of the {} there is.", gib_text(wanted),
+                           gib_text(chip.visible_bytes())),
+               "", "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or use a smaller micro-batch.");
+  }
+  if (model.max_context > 0 && job.sequence > model.max_context) {
+    sheet.find("plan.context", Status::warn,
+               fmt::format("The sequence is {} tokens, and the config allows {}.", count_text(job.sequence),
+                           count_text(model.max_context)));
+  }
+  if (estimate.layout.tp > chip.linked_gpus) {
+    sheet.find("plan.slow-links", Status::warn,
+               fmt::format("TP {} is wider than the {} that NVLink joins on {}.", estimate.layout.tp,
+                           counted(chip.linked_gpus, "GPU"), chip.name));
+  }
+  if (std::ranges::any_of(model.layers, [](const Layer& layer) { return layer.recurrence.has_value(); })) {
+    sheet.find("plan.unchecked", Status::warn,
+               "Recurrent layers are taken to run in fused kernels. The fallback in plain PyTorch keeps far more.");
+  }
+  if (model.tower_parameters > 0) {
+    sheet.find("plan.unchecked", Status::warn, "Only the language model is counted, without the encoders beside it.");
+  }
+}
+
+}  // namespace
+
+void write_answer(const Job& job, const Run& run, const Ranking& ranking, Worksheet& sheet) {
+  const Estimate& best = ranking.best.front();
+  const hardware::Datasheet& chip = job.cluster.chip;
+  const bool fits = ranking.fitting > 0;
+  const bool has_shape = job.model.has_shape;
+  sheet.set("kv_bytes_per_token", has_shape ? Figure(2 * job.model.cached_values_a_token()) : Figure());
+  sheet.set("kv_tokens", {});
+  sheet.set("weights_gib", in_gib(2 * job.model.parameters()));
+  sheet.set("fits", fits && !has_shape ? Figure() : fits);
+  sheet.set("flops_per_token", model_flops_a_token(job));
+  sheet.set("layouts_tried", ranking.tried);
+  sheet.set("layouts_fitting", ranking.fitting);
+  for (const Cell& cell : layout_cells(job, best)) sheet.set(fmt::format("layout.{}", cell.key), cell.figure);
+  for (const std::string_view key : {"step_s", "tokens_per_second", "mfu", "days", "gpu_hours", "cost"})
+    sheet.set(key, {});
+
+  write_memory_arithmetic(job, best, sheet);
+  const std::string outlook = write_ranges(job, run, best, sheet);
+  sheet.table("layouts", fits ? fmt::format("The fastest layouts, of {} that fit among {} tried",
+                                            count_text(ranking.fitting), count_text(ranking.tried))
+                              : fmt::format("The leanest layout of {} tried", count_text(ranking.tried)));
+  for (const Estimate& estimate : ranking.best) sheet.row(layout_cells(job, estimate));
+  write_memory(job, best, sheet);
+  write_step(job, best, sheet);
+  write_caveats(job, best, sheet);
+
+  const std::string where = fmt::format("{} x {}", count_text(job.cluster.gpus), chip.name);
+  const std::string need = fmt::format("{} of {}", gib_text(best.memory.needed), gib_text(chip.visible_bytes()));
+  if (!fits) {
+    sheet.find("plan.does-not-fit", Status::fail,
+               fmt::format("The leanest layout ({}) needs {}, in {}.", describe(job, best.layout), need,
+                           best.memory.peak.name));
+    sheet.conclude(Verdict::fail, fmt::format("It does not fit on {}: a GPU would need {}.", where, need));
+  } else if (!has_shape) {
+    sheet.find("plan.unknown-shape", Status::unknown, "Activations and attention are left out of memory and of time.");
+    sheet.conclude(Verdict::unknown,
+                   fmt::format("The state takes {} on {}; the activations are not known.", need, where));
+  } else {
+    const std::string layout = job.cluster.gpus > 1 ? " as " + describe(job, best.layout) : "";
+    sheet.conclude(Verdict::pass, fmt::format("It fits on {}{}, in {}. {}", where, layout, need, outlook));
+  }
+}
+
+}  // namespace onpar::plan::train

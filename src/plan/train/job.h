@@ -1,0 +1,105 @@
+#pragma once
+
+#include <string_view>
+
+#include "hardware/datasheet.h"
+#include "hardware/fabric_links.h"
+#include "plan/model/model.h"
+
+namespace onpar::plan::train {
+
+// Each list of names is in the order of its enum.
+enum class Stack { transformers, torchtitan, megatron };
+inline constexpr std::string_view stack_names = "transformers|torchtitan|megatron";
+
+enum class Recompute { none, selective, full };
+inline constexpr std::string_view recompute_names = "none|selective|full";
+
+enum class Optimizer { adam, adamw_bf16 };
+inline constexpr std::string_view optimizer_names = "adam|adamw-bf16";
+
+/// The GPUs and their links. Rates are what a job gets, not the data sheet's, in FLOP or bytes a second.
+struct Cluster {
+  hardware::Datasheet chip;
+  double gpus = 1;
+  double gpus_per_node = 8;
+  hardware::Network network;
+  double matmul = 0;
+  double fp8_matmul = 0;
+  double memory = 0;
+  double link = 0;  ///< Within an NVLink domain, one way.
+  double pcie = 0;
+  double nic = 0;  ///< One GPU's share of its node's network.
+
+  [[nodiscard]] double nodes() const;
+};
+
+struct Job {
+  Model model;
+  Cluster cluster;
+  Stack stack = Stack::torchtitan;
+  Optimizer optimizer = Optimizer::adam;
+  double sequence = 0;
+  double global_batch = 0;  ///< Sequences a step.
+  double most_shards = 0;   ///< ZeRO's groups are no larger than this.
+  bool is_compiled = false;
+  bool uses_fp8 = false;
+  bool has_flash_attention = true;
+  bool splits_sequence = true;  ///< Sequence parallelism, within a tensor-parallel group.
+  bool has_fused_optimizer = true;
+
+  /// Whether norms and activations are single kernels that keep only their inputs.
+  [[nodiscard]] bool is_fused() const { return is_compiled || stack == Stack::megatron; }
+  [[nodiscard]] bool stores_scores() const;
+};
+
+/// How a job lies on the GPUs. Tensor-parallel peers are neighbours, then context, data and pipeline.
+struct Layout {
+  double tp = 1;
+  double cp = 1;
+  double dp = 1;
+  double pp = 1;
+  double ep = 1;      ///< Taken out of the context- and data-parallel ranks.
+  double chunks = 1;  ///< Interleaved in each pipeline stage.
+  int zero = 0;       ///< 3 is FSDP.
+  double micro_batch = 1;
+  double micro_batches = 1;  ///< In a step.
+  Recompute recompute = Recompute::none;
+
+  [[nodiscard]] double replicas() const { return dp * cp; }
+};
+
+/// Bytes for each parameter, before any sharding.
+struct StateBytes {
+  double weights = 0;
+  double gradients = 0;
+  double optimizer = 0;
+};
+
+StateBytes state_bytes(const Job& job);
+
+/// The part of the model in one pipeline stage.
+struct Stage {
+  double index = 0;
+  double layers = 0;
+  bool is_first = false;
+  bool is_last = false;
+};
+
+/// The first, the second and the last, since one of them is the fullest and one the slowest.
+std::vector<Stage> telling_stages(const Model& model, const Layout& layout);
+
+/// What one GPU holds before ZeRO shards it.
+struct Holding {
+  double embedding = 0;
+  double head = 0;
+  double layers = 0;   ///< Without the routed experts.
+  double experts = 0;  ///< Which have `ep` times fewer replicas.
+
+  [[nodiscard]] double total() const { return embedding + head + layers + experts; }
+
+  /// What is left to each GPU once it is sharded among its replicas.
+  [[nodiscard]] double sharded(const Job& job, const Layout& layout) const;
+};
+
+}  // namespace onpar::plan::train

@@ -1,0 +1,82 @@
+#include "plan/workload.h"
+
+#include <cmath>
+
+#include "base/quantity_text.h"
+#include "base/text.h"
+#include "plan/model/reader.h"
+#include "system/files.h"
+
+namespace onpar::plan {
+namespace {
+
+constexpr int64_t max_config_bytes = 16 * mib;
+
+Result<Config> read_config(const std::string& path) {
+  Result<Content> content = open_content(path);
+  if (!content)
+    return error("{}. onpar downloads nothing: save the model's config.json first", content.error().message);
+  return Config::parse(ONPAR_TRY(read_all(*content, max_config_bytes)));
+}
+
+Result<Workload> workload_of(const Settings& settings, Worksheet& sheet) {
+  const std::optional<double> parameters = settings.find("parameters");
+  if (parameters && (*parameters < 1e5 || *parameters > 1e15)) {
+    return error("{}: {} is not the size of a model: write it as in 350M or 70B", settings.place("parameters"),
+                 number_text(*parameters));
+  }
+  std::string path = settings.text("model");
+  if (path.empty()) {
+    if (!parameters) return error("give --model with a Hugging Face config.json or its folder, or --parameters");
+    return Workload{model_of_size(std::round(*parameters))};
+  }
+  if (is_folder(path)) path += path.ends_with('/') ? "config.json" : "/config.json";
+  const Config config = ONPAR_TRY(about(path, read_config(path)));
+  sheet.add_input({.name = path, .kind = "model config"});
+  Result<Quantization> stored = about(path, quantization_of(config));
+  Result<Model> model = about(path, read_model(config));
+  if (!parameters) return Workload{ONPAR_TRY(std::move(model)), std::move(stored)};
+  if (!model) return Workload{model_of_size(std::round(*parameters)), std::move(stored)};
+  sheet.assume("parameters", "not used, since the config gives the exact count", "derived");
+  return Workload{*std::move(model), std::move(stored)};
+}
+
+}  // namespace
+
+Result<Workload> read_workload(const Settings& settings, Worksheet& sheet) {
+  Workload workload = ONPAR_TRY(workload_of(settings, sheet));
+  const Model& model = workload.model;
+  sheet.set("model_type", model.type);
+  sheet.set("parameters", model.parameters());
+  sheet.set("active_parameters", model.has_shape ? Figure(model.active_parameters()) : Figure());
+  sheet.set("encoder_parameters_estimate", model.tower_parameters);
+  if (!model.has_shape) return workload;
+
+  const double outside = model.embedding + model.head + model.small;
+  sheet.work("Parameters",
+             fmt::format("{} in {} + {} in embeddings, head and last norm", count_text(model.parameters() - outside),
+                         counted(std::ssize(model.layers), "layer"), count_text(outside)),
+             count_text(model.parameters()));
+  if (model.expert_count() > 0) {
+    const double idle = model.parameters() - model.active_parameters();
+    sheet.work("Active parameters", fmt::format("less {} in experts that a token does not visit", count_text(idle)),
+               count_text(model.active_parameters()));
+  }
+  return workload;
+}
+
+Result<hardware::Datasheet> read_chip(const Settings& settings, std::string_view name) {
+  hardware::Datasheet chip = *ONPAR_TRY(about(settings.place("gpu"), hardware::parse_datasheet(name)));
+  if (const std::optional<double> bytes = settings.find("gpu-memory")) chip.reported_gib = in_gib(*bytes);
+  return chip;
+}
+
+void assume_memory(const Settings& settings, const hardware::Datasheet& chip, Worksheet& sheet) {
+  if (settings.is_given("gpu-memory")) return;
+  sheet.assume("gpu-memory",
+               fmt::format("CUDA sees {}{} of the driver's {}", chip.reported_gib > 0 ? "" : "about ",
+                           gib_text(chip.visible_bytes()), gib_text(static_cast<double>(chip.driver_mib * mib))),
+               "data sheet");
+}
+
+}  // namespace onpar::plan
