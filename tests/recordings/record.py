@@ -25,9 +25,21 @@ INPUT_BYTES = 128 << 20
 STEPS = 6
 
 # A run's name is its faults joined by "+". "async" never synchronises; "unmarked" never calls profiler.step().
-ONE_GPU = """healthy again pageable syncs serial-copy+slow-loader tiny-kernels+slow-attention pause+stacks jitter
-    syncs+serial-copy unmarked unmarked+serial-copy async async+serial-copy async+slow-loader async+syncs
-    readback""".split()
+ONE_GPU = [
+    *(
+        "healthy",
+        "again",
+        "pageable",
+        "syncs",
+        "readback",
+        "jitter",
+        "pause+stacks",
+        "unmarked",
+        "unmarked+serial-copy",
+    ),
+    *("serial-copy+slow-loader", "tiny-kernels+slow-attention", "syncs+serial-copy"),
+    *("async", "async+serial-copy", "async+slow-loader", "async+syncs"),
+]
 TWO_RANKS = ["ddp", "ddp+twice", "ddp+slow-rank", "pipeline"]
 
 
