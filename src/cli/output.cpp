@@ -15,6 +15,12 @@
 namespace onpar::cli {
 namespace {
 
+bool holds_private_key(const std::string& path) {
+  if (!is_regular_file(path)) return false;
+  const Result<Content> content = open_content(path);
+  return content && content->head().starts_with("-----BEGIN") && contains(content->head(), "PRIVATE KEY-----");
+}
+
 Result<certificate::Envelope> signed_now(const Json& document, const std::string& key_path) {
   const certificate::PrivateKey key = ONPAR_TRY(certificate::load_private_key(key_path));
   certificate::Circumstances circumstances{.measured_on = certificate::measuring_host(document)};
@@ -52,6 +58,7 @@ Result<void> write_apart_from(const std::vector<std::string>& others, const std:
   if (std::ranges::any_of(others, [&](const std::string& other) { return is_same_file(path, other); })) {
     return error("{}: it is one of the inputs, so nothing was saved over it", path);
   }
+  if (holds_private_key(path)) return error("{}: it is a private key, so nothing was saved over it", path);
   return write_file(path, bytes);
 }
 

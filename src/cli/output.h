@@ -27,7 +27,7 @@ Result<void> print(std::string_view text);
 /// Refuses a --sign that cannot work, so that no measurement is made in vain.
 Result<void> check_signing(const Arguments& arguments);
 
-/// Writes the file, unless it is one of the others.
+/// Writes the file, unless it is one of the others or a private key.
 Result<void> write_apart_from(const std::vector<std::string>& others, const std::string& path, std::string_view bytes);
 
 /// Saves the document if -o was given, as a certificate if --sign was too. It refuses to replace an input or the key.

@@ -70,7 +70,7 @@ Result<ExitCode> save_page(const Arguments& arguments) {
   }
   const std::optional<std::string> path = arguments.value(output_flag.name);
   if (!path) return error("--page needs -o FILE.html");
-  ONPAR_TRY(write_file(*path, report::html::verifier_page()));
+  ONPAR_TRY(write_apart_from({}, *path, report::html::verifier_page()));
   ONPAR_TRY(
       print(fmt::format("Saved {}. Open it in a browser, and give it a certificate and a key.\n", printable(*path))));
   return ExitCode::pass;

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "base/statistics.h"
 #include "base/text.h"
 #include "report/html/charts/drawing.h"
 #include "report/wording.h"
@@ -80,7 +81,7 @@ Markup row(const Bar& bar, const Scale& scale) {
 }
 
 Markup column(const Bar& bar, const Scale& scale, double left, double width) {
-  const double filled = std::min(width * 0.84, 0.08);
+  const double filled = width < 0.015 ? width : std::min(width * 0.84, 0.08);
   Markup shapes = tooltip(bar.label + ": " + bar.value);
   for (const Span& span : bar.spans) {
     const double top = scale.fraction(std::max(span.from, span.to));
@@ -91,8 +92,38 @@ Markup column(const Bar& bar, const Scale& scale, double left, double width) {
                                {"width", share(filled)},
                                {"height", coordinate(plot_height * height)}});
   }
-  return element("g", shapes);
+  return styled("g", "column", shapes);
 }
+
+/// How far a bar is from the median one, paint by paint. A straggler's step is no longer than its peers', only
+/// differently split.
+class Oddness {
+ public:
+  explicit Oddness(const std::vector<Bar>& bars) {
+    for (const Bar& bar : bars) {
+      for (const Span& span : bar.spans) medians_[span.paint] = 0;
+    }
+    std::vector<double> amounts(bars.size());
+    for (auto& [paint, middle] : medians_) {
+      std::ranges::transform(bars, amounts.begin(), [kind = paint](const Bar& bar) { return amount_of(bar, kind); });
+      middle = median(amounts);
+    }
+  }
+
+  double operator()(const Bar& bar) const {
+    double distance = 0;
+    for (const auto& [paint, middle] : medians_) distance += std::abs(amount_of(bar, paint) - middle);
+    return distance;
+  }
+
+ private:
+  static double amount_of(const Bar& bar, Paint paint) {
+    const auto span = std::ranges::find(bar.spans, paint, &Span::paint);
+    return span == bar.spans.end() ? 0 : span->to - span->from;
+  }
+
+  std::map<Paint, double> medians_;
+};
 
 }  // namespace
 
@@ -122,17 +153,18 @@ Markup column_chart(const BarChart& chart) {
   const size_t longest = std::ranges::max(chart.bars, {}, [](const Bar& bar) { return bar.label.size(); }).label.size();
   const size_t labels = std::clamp<size_t>(36 / (longest + 2), 2, 10);  // What a phone has room for.
   const size_t label_every = (count + labels - 1) / labels;
+  const Oddness oddness(chart.bars);
   Markup columns;
   std::vector<Tick> ticks;
   for (size_t index = 0; index < count; ++index) {
     const std::span<const Bar> rest = std::span(chart.bars).subspan(index * together);
     const double left = static_cast<double>(index) * width;
-    columns +=
-        column(*std::ranges::max_element(rest.first(std::min(together, rest.size())), {}, top_of), scale, left, width);
+    columns += column(*std::ranges::max_element(rest.first(std::min(together, rest.size())), {}, std::cref(oddness)),
+                      scale, left, width);
     if (index % label_every == 0) ticks.push_back({left + width / 2, rest.front().label});
   }
   return figure(plot(scale, chart.unit, ticks, {}, columns), chart.legend,
-                together > 1 ? fmt::format("Each column is the tallest of {} neighbours.", together) : "");
+                together > 1 ? fmt::format("Each column is the most unusual of {} neighbours.", together) : "");
 }
 
 }  // namespace onpar::report::html

@@ -67,7 +67,8 @@ struct BarChart {
 /// One labelled row for each bar.
 Markup bar_chart(const BarChart& chart);
 
-/// The same bars upright and side by side, for many. Past a few hundred, each column is the tallest of its neighbours.
+/// The same bars upright and side by side, for many. Past a few hundred, the most unusual one stands for its
+/// neighbours.
 Markup column_chart(const BarChart& chart);
 
 struct Curve {

@@ -23,11 +23,13 @@ struct Side {
 
   [[nodiscard]] double fraction(double square) const { return square / static_cast<double>(squares); }
 
-  /// Names often differ only at their ends.
+  /// Names often differ only at their ends. "gpu008 +7" is that node and the next seven.
   [[nodiscard]] std::string label(size_t square) const {
     const std::string& name = names[square * together];
     constexpr size_t longest = 22;
-    return name.size() <= longest ? name : shortened(name, 12) + name.substr(name.size() - 9);
+    const size_t others = std::min(together, names.size() - square * together) - 1;
+    return (name.size() <= longest ? name : shortened(name, 12) + name.substr(name.size() - 9)) +
+           (others > 0 ? fmt::format(" +{}", others) : "");
   }
 
   const std::vector<std::string>& names;
@@ -95,8 +97,9 @@ Markup heat_map(const HeatMap& map) {
                          element("span", Markup()) +
                          element("svg", {{"height", std::to_string(10 + 7 * longest)}}, column_labels);
   const size_t together = rows.together * columns.together;
-  return figure(styled("div", columns.squares <= most_labelled_columns ? "heat small" : "heat", drawing), map.legend,
-                together > 1 ? fmt::format("Each square shows the worst of up to {}.", together) : "");
+  return figure(
+      styled("div", columns.squares <= most_labelled_columns ? "heat small" : "heat", drawing), map.legend,
+      together > 1 ? fmt::format("Each square shows the worst of up to {} neighbouring cells.", together) : "");
 }
 
 }  // namespace onpar::report::html

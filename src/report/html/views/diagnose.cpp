@@ -21,8 +21,8 @@ void add_comparison(const Json& comparison, std::vector<KeyFigure>& figures) {
   const std::optional<double> ratio = number_at(comparison, "ratio");
   if (!ratio) return;
   const std::optional<double> low = number_at(comparison, "low");
-  figures.push_back({"Of the reference's speed", percent_text(ratio),
-                     fmt::format("the bar is {:g}%; {}", 100 * amount_at(comparison, "bar"),
+  figures.push_back({"Of the reference", percent_text(ratio),
+                     fmt::format("bar {:g}%; {}", 100 * amount_at(comparison, "bar"),
                                  low ? fmt::format("interval {} to {}", percent_text(low),
                                                    percent_text(number_at(comparison, "high")))
                                      : "no interval")});

@@ -1,0 +1,17 @@
+#include <cstdlib>
+
+#include "base/text.h"
+#include "certificate/saved_result.h"
+#include "report/html/pages.h"
+#include "report/markdown.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace onpar;
+  Result<Json> document = parse_json(std::string(data, data + size));
+  if (!document) return 0;
+  const certificate::SavedResult saved{.document = *std::move(document)};
+  const std::vector<report::Source> sources{{"<fuzz>", &saved}};
+  const std::string page = report::html::report_page(sources);
+  if (contains(page, "<fuzz") || contains(report::markdown_text(sources), "<")) std::abort();
+  return 0;
+}
