@@ -55,6 +55,20 @@ void add_typed(const Json& figures, std::vector<Term>& terms) {
   }
 }
 
+/// A plan lists its inputs, each with where it came from.
+void add_assumed(const Json& figures, std::vector<Term>& terms) {
+  const Json& assumptions = array_at(figures, "assumptions");
+  if (assumptions.empty()) return;
+  terms.push_back(
+      {"Estimated", fmt::format("From {}, and not measured.", counted(std::ssize(assumptions), "assumption"))});
+  std::vector<std::string> prices;
+  for (const Json& each : assumptions) {
+    const std::string name = text_at(each, "name");
+    if (name.ends_with("price")) prices.push_back(name + " " + text_at(each, "value"));
+  }
+  if (!prices.empty()) terms.push_back({"Typed in", fmt::format("Prices: {}.", join(prices, "; "))});
+}
+
 void add_findings(const Json& result, std::vector<Term>& terms) {
   std::vector<std::string> open;
   for (const Json& finding : array_at(result, "findings")) {
@@ -79,7 +93,7 @@ void add_inputs(const Json& result, std::vector<Term>& terms) {
     const std::string kind = text_at(input, "kind");
     if (member(input, "truncated") == true || number_at(input, "skipped") > 0) partial.push_back(name);
     if (kind == "expectations") terms.push_back({"Typed in", fmt::format("Expected values, in {}.", name)});
-    if (member(input, "reference") == true && (kind == "result" || kind == "certificate")) {
+    if (member(input, "reference") == true && (kind.ends_with("result") || kind == "certificate")) {
       const std::string note = text_at(input, "note");
       terms.push_back({"Reference", fmt::format("{}: {}.", name, note.empty() ? "a saved result, unsigned" : note)});
     }
@@ -98,6 +112,7 @@ std::vector<Term> terms_of(const Json& result) {
     terms.push_back({"Bar", "None: the run was not compared with a reference."});
   }
   add_typed(figures, terms);
+  add_assumed(figures, terms);
   add_findings(result, terms);
   add_inputs(result, terms);
   return terms;

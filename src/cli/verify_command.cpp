@@ -21,7 +21,7 @@ constexpr auto traits_by_label = std::to_array<std::pair<const char*, std::strin
                                                                                           {"cpu", "CPU model"},
                                                                                           {"nccl", "libnccl"},
                                                                                           {"cuda_runtime", "libcudart"},
-                                                                                          {"cublas", "libcublas"},
+                                                                                          {"cublaslt", "libcublas"},
                                                                                           {"cudnn", "libcudnn"}});
 
 Result<certificate::ThisMachine> this_machine(const Arguments& arguments) {
@@ -34,6 +34,7 @@ Result<certificate::ThisMachine> this_machine(const Arguments& arguments) {
     if (const auto value = node::trait_value(traits, trait)) machine.versions[label] = *value;
   }
   if (const node::Text cuda = node.facts.text("driver/cuda_version")) machine.versions["cuda_driver"] = *cuda;
+  if (!snapshot.name.empty()) machine.versions["node"] = snapshot.name;
   return machine;
 }
 

@@ -52,6 +52,14 @@ std::string table_text(const Table& table) {
   return text + '\n';
 }
 
+/// At the start of a line, "-" and "1." would begin a list.
+std::string paragraph_text(std::string_view words) {
+  std::string text = markdown_escaped(words);
+  const size_t mark = text.find_first_not_of("0123456789");
+  if (mark != std::string::npos && contains("-+=.)", {&text[mark], 1})) text.insert(mark, 1, '\\');
+  return text + "\n\n";
+}
+
 std::string upper_case(std::string text) {
   for (char& letter : text) letter = letter >= 'a' && letter <= 'z' ? static_cast<char>(letter - 'a' + 'A') : letter;
   return text;
@@ -80,10 +88,12 @@ std::string summary_text(const Source& source) {
   for (const KeyFigure& each : summary.headline.figures) figures.rows.push_back({each.label, each.value, each.note});
   if (!figures.rows.empty()) text += table_text(figures);
   text += causes_text(summary);
-  for (const auto& [title, table] : summary.headline.tables) {
-    text += fmt::format("### {}\n\n{}", markdown_escaped(title), table_text(table));
+  for (const Passage& passage : summary.headline.passages) {
+    text += fmt::format("### {}\n\n", markdown_escaped(passage.title));
+    if (!passage.text.empty()) text += paragraph_text(passage.text);
+    if (!passage.table.rows.empty()) text += table_text(passage.table);
   }
-  text += "### What this rests on\n\n";
+  if (!summary.terms.empty()) text += "### What this rests on\n\n";
   for (const certificate::Term& term : summary.terms) {
     text += fmt::format("- **{}:** {}\n", markdown_escaped(term.label), markdown_escaped(term.text));
   }

@@ -34,7 +34,7 @@ std::vector<certificate::Term> terms_and_versions(const Json& document) {
   }
   std::vector<std::string> versions;
   for (const auto& [label, text] : certificate::versions_of(document)) versions.push_back(label + " " + text);
-  terms.push_back({"On", join(versions, "; ")});
+  if (!member(document, "environment").empty()) terms.push_back({"On", join(versions, "; ")});
   return terms;
 }
 
@@ -44,7 +44,7 @@ std::string cost_text(const Json& finding) {
   const Json& cost = member(finding, "cost");
   const std::string basis = text_at(cost, "basis") == "published" ? " (published)" : "";
   if (const auto ms = number_at(cost, "ms_per_step")) return duration_text(ms) + " a step" + basis;
-  if (const auto percent = number_at(cost, "percent")) return percent_text(*percent / 100) + basis;
+  if (const auto percent = number_at(cost, "percent")) return share_text(*percent / 100) + basis;
   return "";
 }
 
@@ -57,10 +57,10 @@ Summary summarise(const Source& source) {
   summary.headline = html::view_of(summary.command).headline(document);
   describe_seal(*source.saved, summary);
   const Json& findings = array_at(document, "findings");
-  for (size_t index = 0; index < findings.size(); ++index) {
+  for (size_t index = 0; index < findings.size() && !summary.headline.says_what_to_do; ++index) {
     const Json& finding = findings[index];
     const std::string status = text_at(finding, "status");
-    if (status != "fail" && status != "warn") continue;
+    if (status != "fail" && status != "warn" && (status != "unknown" || summary.verdict != "unknown")) continue;
     if (summary.causes.size() == most_causes) {
       ++summary.other_causes;
       continue;

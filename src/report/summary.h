@@ -30,10 +30,17 @@ struct Table {
   std::vector<std::vector<std::string>> rows;
 };
 
+struct Passage {
+  std::string title;
+  std::string text;
+  Table table;
+};
+
 /// What a command's view adds to the first screen.
 struct Headline {
   std::vector<KeyFigure> figures;
-  std::vector<std::pair<std::string, Table>> tables;  ///< By title.
+  std::vector<Passage> passages;
+  bool says_what_to_do = false;  ///< So that the top findings need not be shown as well.
 };
 
 struct Cause {
@@ -52,7 +59,7 @@ struct Summary {
   std::string seal_status;  ///< "pass" if it is verified, "fail" if it was changed, and otherwise "unknown".
   std::string seal;
   Headline headline;
-  std::vector<Cause> causes;  ///< The first few failures and warnings.
+  std::vector<Cause> causes;  ///< The first few failures and warnings, and the unknowns of an unknown verdict.
   size_t other_causes = 0;
   std::vector<certificate::Term> terms;
 };

@@ -29,7 +29,7 @@ std::string figure_text(std::optional<double> value, std::string_view unit) {
   return unit.empty() ? digits_of(*value) : fmt::format("{} {}", digits_of(*value), unit);
 }
 
-std::string percent_text(std::optional<double> fraction) {
+std::string share_text(std::optional<double> fraction) {
   return fraction ? fmt::format("{:.1f}%", rounded(*fraction * 100, 1)) : std::string(no_figure);
 }
 

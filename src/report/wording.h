@@ -17,7 +17,7 @@ inline constexpr std::string_view no_figure = "–";
 std::string figure_text(std::optional<double> value, std::string_view unit = "");
 
 /// "91.8%" for 0.918.
-std::string percent_text(std::optional<double> fraction);
+std::string share_text(std::optional<double> fraction);
 
 /// "5.4 ms", and with a sign "+5.4 ms".
 std::string duration_text(std::optional<double> ms);

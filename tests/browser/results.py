@@ -79,6 +79,8 @@ def make_all():
         "generic": {"schema": "onpar.result/1", "command": "later", "verdict": "pass", "summary": "16% faster."}
         | {"later": {"speedup": 1.16, "kept": {"NCCL_MIN_NCHANNELS": "16"}, "trials": trials}},
     }
+    for kind in ("serve", "train", "burst", "cost"):
+        results[kind] = saved(kind, "plan", kind, ROOT / f"examples/{kind}.toml")
     results["thousand-nodes"] = fleet(results["audit"])
     results["thousand-ranks"] = thousand_ranks(results["traces"])
     return results

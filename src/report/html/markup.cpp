@@ -44,7 +44,8 @@ Markup element(Name name, std::initializer_list<Attribute> attributes, const Mar
 Markup element(Name name, const Markup& content) { return element(name, {}, content); }
 
 Markup styled(Name name, std::string_view classes, const Markup& content) {
-  return element(name, {{"class", std::string(classes)}}, content);
+  if (classes.empty()) return element(name, content);
+return element(name, {{"class", std::string(classes)}}, content);
 }
 
 Markup link_to(std::string_view id, const Markup& content) {

@@ -19,6 +19,7 @@ namespace onpar::report::html {
 namespace {
 
 constexpr size_t longest_sentence = 1200;
+constexpr size_t longest_heading = 110;  // Past it, the type is smaller.
 
 /// The policy lets in this very style sheet and script, by digest, and no request of any kind.
 std::string page(std::string_view title, const Markup& body, std::string_view script) {
@@ -71,11 +72,14 @@ Markup first_screen(const Source& source, const Summary& summary, const std::str
   Markup screen = element(
       "header",
       styled("p", "origin", element("b", "onpar " + shortened(summary.command, 40)) + " · " + source.name) +
-          element("h1", badge(summary.verdict) + element("span", shortened(summary.sentence, longest_sentence))) +
+          styled("h1", summary.sentence.size() > longest_heading ? "long" : "", badge(summary.verdict) + element("span", shortened(summary.sentence, longest_sentence))) +
           styled("p", "seal " + summary.seal_status, Markup(mark) + shortened(summary.seal, longest_sentence)));
   screen += key_figures(summary.headline);
   screen += section("Top causes, and what to do", "", causes(summary, id));
-  for (const auto& [title, content] : summary.headline.tables) screen += section(title, "", table(content));
+  for (const Passage& passage : summary.headline.passages) {
+    screen += section(passage.title, "",
+                      (passage.text.empty() ? Markup() : element("p", passage.text)) + table(passage.table));
+  }
   return screen;
 }
 

@@ -9,12 +9,21 @@ namespace onpar::report::html {
 namespace {
 
 constexpr size_t longest_cell = 600;
+constexpr size_t longest_unwrapped = 24;
 
-Markup cell(Name name, char alignment, const std::string& text) {
-  if (alignment == 's') return element(name, badge(text));
-  if (alignment == 'r') return styled(name, "number", shortened(text, longest_cell));
-  constexpr size_t longest_unwrapped = 24;
-  return text.size() > longest_unwrapped ? styled(name, "prose", shortened(text, longest_cell)) : element(name, text);
+bool is_prose(const std::string& text) { return text.size() > longest_unwrapped; }
+
+/// The label is for a phone, which shows each row of a stacked table as a list.
+Markup cell(char alignment, const std::string& text, const std::string& label) {
+  const Markup content = alignment == 's' ? badge(text) : Markup(shortened(text, longest_cell));
+  const char* kind = alignment == 'r' ? "number" : is_prose(text) ? "prose" : "";
+  return label.empty() ? styled("td", kind, content) : element("td", {{"class", kind}, {"data-label", label}}, content);
+}
+
+bool is_worth_stacking(const Table& content) {
+  const auto has_prose = [](const std::vector<std::string>& row) { return std::ranges::any_of(row, is_prose); };
+  return content.heading.size() > 2 && content.heading.size() <= 5 && content.rows.size() <= 60 &&
+         std::ranges::any_of(content.rows, has_prose);
 }
 
 }  // namespace
@@ -33,7 +42,9 @@ Markup badge(std::string_view status) {
   if (status == "fail") return styled("span", "badge fail", "✕ Fail");
   if (status == "warn") return styled("span", "badge warn", "▲ Warn");
   if (status == "not_applicable") return styled("span", "badge absent", "– N/A");
-  return styled("span", "badge unknown", "? Unknown");
+  if (status == "met") return styled("span", "badge pass", "✓ Met");
+  if (status == "broken") return styled("span", "badge fail", "✕ Broken");
+  return styled("span", "badge unknown", status == "open" ? "? Open" : "? Unknown");
 }
 
 Markup note(std::string_view text) { return styled("p", "note", text); }
@@ -42,16 +53,19 @@ Markup table(const Table& content, size_t most_rows) {
   if (content.rows.empty()) return {};
   Markup heading;
   for (size_t column = 0; column < content.heading.size(); ++column) {
-    heading += cell("th", content.alignment[column] == 'r' ? 'r' : 'l', content.heading[column]);
+    heading += styled("th", content.alignment[column] == 'r' ? "number" : "", shortened(content.heading[column], 80));
   }
   const size_t shown = std::min(content.rows.size(), most_rows);
-  Markup body;
+  const bool stacks = is_worth_stacking(content);
+Markup body;
   for (const std::vector<std::string>& row : std::span(content.rows).first(shown)) {
     Markup cells;
-    for (size_t column = 0; column < row.size(); ++column) cells += cell("td", content.alignment[column], row[column]);
+    for (size_t column = 0; column < row.size(); ++column) {
+cells += cell(content.alignment[column], row[column], stacks ? shortened(content.heading[column], 80) : "");
+}
     body += element("tr", cells);
   }
-  Markup whole = element("div", {{"class", "scroll"}, {"tabindex", "0"}},
+  Markup whole = element("div", {{"class", stacks ? "scroll stack" : "scroll"}, {"tabindex", "0"}},
                          element("table", element("thead", element("tr", heading)) + element("tbody", body)));
   if (const auto left_out = static_cast<int64_t>(content.rows.size() - shown); left_out > 0) {
     whole += note(counted(left_out, "more row") + " in the result file.");

@@ -14,7 +14,7 @@ Markup section(std::string_view title, std::string_view lead, const Markup& cont
 /// Content that opens on a click, without a script.
 Markup folded(std::string_view label, const Markup& content);
 
-/// A status or a verdict as a word and a shape, never as a colour alone.
+/// A status, a verdict or the state of a condition as a word and a shape, never as a colour alone.
 Markup badge(std::string_view status);
 
 Markup note(std::string_view text);

@@ -21,14 +21,14 @@ void add_comparison(const Json& comparison, std::vector<KeyFigure>& figures) {
   const std::optional<double> ratio = number_at(comparison, "ratio");
   if (!ratio) return;
   const std::optional<double> low = number_at(comparison, "low");
-  figures.push_back({"Of the reference", percent_text(ratio),
+  figures.push_back({"Of the reference", share_text(ratio),
                      fmt::format("bar {:g}%; {}", 100 * amount_at(comparison, "bar"),
-                                 low ? fmt::format("interval {} to {}", percent_text(low),
-                                                   percent_text(number_at(comparison, "high")))
+                                 low ? fmt::format("interval {} to {}", share_text(low),
+                                                   share_text(number_at(comparison, "high")))
                                      : "no interval")});
   const bool is_noise = low < 1 && number_at(comparison, "high") > 1;
   const std::optional<double> gap_ms = number_at(comparison, "gap_ms");
-  figures.push_back({*ratio > 1 ? "Ahead by" : "The gap", percent_text(std::abs(1 - *ratio)),
+  figures.push_back({*ratio > 1 ? "Ahead by" : "The gap", share_text(std::abs(1 - *ratio)),
                      is_noise ? "within the noise"
                      : gap_ms ? signed_duration_text(*gap_ms) + " a step"
                               : ""});
@@ -58,7 +58,7 @@ void add_pace(const Json& run, const Json& reference, std::vector<KeyFigure>& fi
                        theirs ? fmt::format("reference {}{}", duration_text(theirs), is_typed ? ", typed in" : "")
                               : "of " + counted(count_at(step, "count"), "step")});
     if (const std::optional<double> compute = number_at(step, "compute_ms"); compute && !theirs && *ms > 0) {
-      figures.push_back({"The GPU computes", percent_text(*compute / *ms), "of the step"});
+      figures.push_back({"The GPU computes", share_text(*compute / *ms), "of the step"});
     }
   } else if (const std::optional<double> rate = number_at(step, "rate")) {
     figures.push_back({"Mean rate", figure_text(rate), text_at(step, "rate_unit")});
@@ -168,7 +168,7 @@ Markup host_profile(const Json& run, const Json& reference) {
   for (const Json& signal : array_at(member(run, "profile"), "signals")) {
     const double percent = amount_at(signal, "percent");
     if (percent <= 0) continue;
-    Bar& bar = chart.bars.emplace_back(Bar{text_at(signal, "id"), percent_text(percent / 100), {{0, percent}}});
+    Bar& bar = chart.bars.emplace_back(Bar{text_at(signal, "id"), share_text(percent / 100), {{0, percent}}});
     for (const Json& other : array_at(member(reference, "profile"), "signals")) {
       if (text_at(other, "id") != bar.label) continue;
       bar.spans.push_back({amount_at(other, "percent"), amount_at(other, "percent"), Paint::reference, "Reference"});

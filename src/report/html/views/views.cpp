@@ -13,7 +13,9 @@ struct Row {
 
 constexpr std::array views{
     Row{"audit", audit_view},
+    Row{"bench", bench_view},
     Row{"diagnose", diagnose_view},
+    Row{"plan", plan_view},
 };
 
 }  // namespace

@@ -19,7 +19,9 @@ struct View {
 View view_of(std::string_view command);
 
 View audit_view();
+View bench_view();
 View diagnose_view();
+View plan_view();
 View generic_view();
 
 /// Any figures as lists and tables, with bars where rows share a measure.
