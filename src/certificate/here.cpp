@@ -39,6 +39,7 @@ std::vector<Likeness> compare_machine(const std::vector<Term>& certified, const 
   const bool saw_the_node = std::ranges::count(certified, "cpu", &Term::label) > 0;
   std::vector<Likeness> rows;
   for (const Term& term : certified) {
+    if (term.label == "node") continue;  // A scheduler and the host may know one node by two names.
     const bool is_of_the_gpu = term.label == "chip" || term.label == "driver";
     const auto found = machine.versions.find(term.label);
     const std::string here = found != machine.versions.end()      ? found->second

@@ -34,7 +34,6 @@ Result<certificate::ThisMachine> this_machine(const Arguments& arguments) {
     if (const auto value = node::trait_value(traits, trait)) machine.versions[label] = *value;
   }
   if (const node::Text cuda = node.facts.text("driver/cuda_version")) machine.versions["cuda_driver"] = *cuda;
-  if (!snapshot.name.empty()) machine.versions["node"] = snapshot.name;
   return machine;
 }
 

@@ -45,7 +45,7 @@ Markup element(Name name, const Markup& content) { return element(name, {}, cont
 
 Markup styled(Name name, std::string_view classes, const Markup& content) {
   if (classes.empty()) return element(name, content);
-return element(name, {{"class", std::string(classes)}}, content);
+  return element(name, {{"class", std::string(classes)}}, content);
 }
 
 Markup link_to(std::string_view id, const Markup& content) {

@@ -69,11 +69,12 @@ Markup causes(const Summary& summary, const std::string& id) {
 
 Markup first_screen(const Source& source, const Summary& summary, const std::string& id) {
   const std::string_view mark = summary.seal_status == "pass" ? "✓ " : summary.seal_status == "fail" ? "✕ " : "";
-  Markup screen = element(
-      "header",
-      styled("p", "origin", element("b", "onpar " + shortened(summary.command, 40)) + " · " + source.name) +
-          styled("h1", summary.sentence.size() > longest_heading ? "long" : "", badge(summary.verdict) + element("span", shortened(summary.sentence, longest_sentence))) +
-          styled("p", "seal " + summary.seal_status, Markup(mark) + shortened(summary.seal, longest_sentence)));
+  Markup screen =
+      element("header",
+              styled("p", "origin", element("b", "onpar " + shortened(summary.command, 40)) + " · " + source.name) +
+                  styled("h1", summary.sentence.size() > longest_heading ? "long" : "",
+                         badge(summary.verdict) + element("span", shortened(summary.sentence, longest_sentence))) +
+                  styled("p", "seal " + summary.seal_status, Markup(mark) + shortened(summary.seal, longest_sentence)));
   screen += key_figures(summary.headline);
   screen += section("Top causes, and what to do", "", causes(summary, id));
   for (const Passage& passage : summary.headline.passages) {

@@ -57,12 +57,12 @@ Markup table(const Table& content, size_t most_rows) {
   }
   const size_t shown = std::min(content.rows.size(), most_rows);
   const bool stacks = is_worth_stacking(content);
-Markup body;
+  Markup body;
   for (const std::vector<std::string>& row : std::span(content.rows).first(shown)) {
     Markup cells;
     for (size_t column = 0; column < row.size(); ++column) {
-cells += cell(content.alignment[column], row[column], stacks ? shortened(content.heading[column], 80) : "");
-}
+      cells += cell(content.alignment[column], row[column], stacks ? shortened(content.heading[column], 80) : "");
+    }
     body += element("tr", cells);
   }
   Markup whole = element("div", {{"class", stacks ? "scroll stack" : "scroll"}, {"tabindex", "0"}},

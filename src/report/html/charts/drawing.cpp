@@ -27,8 +27,8 @@ double round_step(double range) {
 std::string tick_text(double value) {
   for (const auto& [size, suffix] : {std::pair(1e12, "T"), {1e9, "B"}, {1e6, "M"}}) {
     if (std::abs(value) >= size) return figure_text(value / size) + suffix;
- }
-if (std::abs(value) >= 1e4) return fmt::format("{:.5g}k", value / 1000);
+  }
+  if (std::abs(value) >= 1e4) return fmt::format("{:.5g}k", value / 1000);
   return std::abs(value) >= 1000 ? figure_text(value) : fmt::format("{:.5g}", value + 0.0);
 }
 

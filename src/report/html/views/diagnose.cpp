@@ -21,11 +21,11 @@ void add_comparison(const Json& comparison, std::vector<KeyFigure>& figures) {
   const std::optional<double> ratio = number_at(comparison, "ratio");
   if (!ratio) return;
   const std::optional<double> low = number_at(comparison, "low");
-  figures.push_back({"Of the reference", share_text(ratio),
-                     fmt::format("bar {:g}%; {}", 100 * amount_at(comparison, "bar"),
-                                 low ? fmt::format("interval {} to {}", share_text(low),
-                                                   share_text(number_at(comparison, "high")))
-                                     : "no interval")});
+  figures.push_back(
+      {"Of the reference", share_text(ratio),
+       fmt::format("bar {:g}%; {}", 100 * amount_at(comparison, "bar"),
+                   low ? fmt::format("interval {} to {}", share_text(low), share_text(number_at(comparison, "high")))
+                       : "no interval")});
   const bool is_noise = low < 1 && number_at(comparison, "high") > 1;
   const std::optional<double> gap_ms = number_at(comparison, "gap_ms");
   figures.push_back({*ratio > 1 ? "Ahead by" : "The gap", share_text(std::abs(1 - *ratio)),

@@ -157,7 +157,7 @@ Markup draw(const Json& rows, const PlanTable& table, const Drawing& drawing) {
     if (bar.spans[0].paint == Paint::loss) chart.legend = {{Paint::loss, *amount < 0 ? "Short" : "Breaks a condition"}};
   }
   if (!drawing.adds_up) std::erase_if(chart.bars, [](const Bar& bar) { return bar.spans.empty(); });
-const auto drawn = std::ranges::count_if(chart.bars, [](const Bar& bar) { return !bar.spans.empty(); });
+  const auto drawn = std::ranges::count_if(chart.bars, [](const Bar& bar) { return !bar.spans.empty(); });
   return drawn < 2 ? Markup() : bar_chart(chart);
 }
 
@@ -172,7 +172,7 @@ Markup charts(const Json& document) {
       if (drawing.path == each.path) chart += draw(at_path(plan, each.path), each, drawing);
     }
     const Markup figures = table(table_of(each));
-const bool says_little_more = !chart.empty() && each.alignment.size() <= 3;
+    const bool says_little_more = !chart.empty() && each.alignment.size() <= 3;
     all += section(each.title, "", chart + (says_little_more ? folded("The figures", figures) : figures));
   }
   return all;
