@@ -76,6 +76,8 @@ def make_all():
         "pairs": saved("pairs", "diagnose", pairs(12)),
         "thousand-pairs": saved("thousand-pairs", "diagnose", pairs(1000)),
         "audit": saved("audit", "audit"),
+        # From the fake libraries: four GPUs, of which one is slow.
+        "bench": json.loads((ROOT / "tests/fuzz/seeds/report_page/bench.json").read_text()),
         "generic": {"schema": "onpar.result/1", "command": "later", "verdict": "pass", "summary": "16% faster."}
         | {"later": {"speedup": 1.16, "kept": {"NCCL_MIN_NCHANNELS": "16"}, "trials": trials}},
     }

@@ -97,6 +97,7 @@ class Reports(BrowserCase):
         self.one(".timeline .scroll").send_keys("+")
         self.assertAlmostEqual(self.one(".sheet").rect["width"], 4 * whole, delta=4)
         self.assertGreater(len(self.all(".sheet .axis text")), 10)
+        self.assertAlmostEqual(self.one(".timeline .scroll").get_property("scrollLeft"), 1.5 * whole, delta=4)
         self.one(".timeline .scroll").send_keys("0")
         self.assertEqual(self.one(".sheet").rect["width"], whole)
         self.assert_quiet()

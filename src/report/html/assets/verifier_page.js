@@ -33,11 +33,18 @@ function figuresIn(value, path = []) {
   return Object.entries(value).flatMap(([key, child]) => figuresIn(child, [...path, nameOf(key, child)]));
 }
 
+/** The numbers at the top of a result or one level down, such as a ratio and a cost. */
+function mainFiguresIn(figures, depth = 2, path = []) {
+  if (typeof figures === "number") return figuresIn(figures, path);
+  if (!isObject(figures) || depth === 0) return [];
+  return Object.entries(figures).flatMap(([key, child]) => mainFiguresIn(child, depth - 1, [...path, key]));
+}
+
 function findingsOf(result) {
   const alarms = arrayAt(result, "findings").filter((finding) => ["fail", "warn"].includes(textAt(finding, "status")));
   const items = alarms.slice(0, MOST_ROWS).map((finding) => {
     const { ms_per_step: ms, percent, basis } = isObject(finding.cost) ? finding.cost : {};
-    const amount = typeof ms === "number" ? `${ms} ms a step` : typeof percent === "number" ? `${percent}%` : "";
+    const amount = typeof ms === "number" ? `${Number(ms.toPrecision(3))} ms a step` : typeof percent === "number" ? `${percent}%` : "";
     const cost = amount && basis === "published" ? `${amount} (published)` : amount;
     const subject = textAt(finding, "subject");
     const words = node("p", "", textAt(finding, "summary"), subject && ` (${subject})`);
@@ -68,7 +75,7 @@ function verifiedView(answer) {
   const { id, signers, predicate, result } = answer;
   const names = signers.map((signer) => signer.name).join(" and ");
   const terms = arrayAt(predicate, "terms").map((term) => [textAt(term, "label"), textAt(term, "text")]);
-  const figures = figuresIn(member(result, result.command));
+  const figures = member(result, result.command);
   return [
     node("h1", "", node("span", "badge pass", "✓ Verified"),
       node("span", "", `Certificate ${id} was signed by ${names}, and has not changed since.`)),
@@ -76,7 +83,8 @@ function verifiedView(answer) {
       node("p", "claim", badge(result.verdict), " ", textAt(result, "summary")), definitions(terms, Infinity)),
     ...findingsOf(result),
     section("On what, when and by whom", definitions(circumstancesOf(answer))),
-    node("section", "", node("details", "fold", node("summary", "", "The signed figures"), definitions(figures, 2000))),
+    section("The signed figures", definitions(mainFiguresIn(figures), 40),
+      node("details", "fold", node("summary", "", "Every figure"), definitions(figuresIn(figures), 2000))),
   ];
 }
 

@@ -12,7 +12,8 @@ namespace onpar::report::html {
 namespace {
 
 constexpr size_t most_key_figures = 4;
-constexpr size_t most_comparisons = 60;
+constexpr size_t most_comparisons = 100;
+constexpr size_t most_unfolded_charts = 3;
 
 /// One figure from each GPU, pair or NUMA node that gave it, the slowest first.
 struct Group {
@@ -108,7 +109,9 @@ Headline headline(const Json& document) {
     std::vector<std::string> notes{share_label(slowest, "ceiling"), share_label(slowest, "reference")};
     if (group.figures.size() > 1) notes.push_back(fmt::format("the slowest of {}", group.figures.size()));
     std::erase(notes, "");
-    first.figures.push_back({group.name, value_of(slowest), join(notes, "; ")});
+    std::string label = group.name;
+std::ranges::replace(label, '.', '_');
+first.figures.push_back({key_text(label), value_of(slowest), join(notes, "; ")});
   }
   return first;
 }
@@ -134,6 +137,7 @@ Markup side_by_side(const std::vector<Group>& groups) {
   Markup flagged;
   Markup others;
   size_t count = 0;
+size_t flagged_count = 0;
   for (const Group& group : groups) {
     if (group.figures.size() < 2 || ++count > most_comparisons) continue;
     BarChart chart{.unit = text_at(*group.figures[0], "unit")};
@@ -141,10 +145,11 @@ Markup side_by_side(const std::vector<Group>& groups) {
       const auto place = [&](std::string_view key) { return number_at(*figure, key); };
       chart.bars.push_back(bar_of(*figure, text_at(*figure, "subject"), value_of(*figure), place));
     }
-    (std::ranges::any_of(group.figures, is_flagged) ? flagged : others) +=
+    const bool is_shown = std::ranges::any_of(group.figures, is_flagged) && ++flagged_count <= most_unfolded_charts;
+(is_shown ? flagged : others) +=
         element("h3", group.name) + drawn(std::move(chart));
   }
-  return flagged + folded("The figures with no finding", others);
+  return flagged + folded(flagged.empty() ? "Each figure" : "The other figures", others);
 }
 
 Markup burn(const std::vector<Group>& groups) {
