@@ -110,8 +110,8 @@ Headline headline(const Json& document) {
     if (group.figures.size() > 1) notes.push_back(fmt::format("the slowest of {}", group.figures.size()));
     std::erase(notes, "");
     std::string label = group.name;
-std::ranges::replace(label, '.', '_');
-first.figures.push_back({key_text(label), value_of(slowest), join(notes, "; ")});
+    std::ranges::replace(label, '.', '_');
+    first.figures.push_back({key_text(label), value_of(slowest), join(notes, "; ")});
   }
   return first;
 }
@@ -137,7 +137,7 @@ Markup side_by_side(const std::vector<Group>& groups) {
   Markup flagged;
   Markup others;
   size_t count = 0;
-size_t flagged_count = 0;
+  size_t flagged_count = 0;
   for (const Group& group : groups) {
     if (group.figures.size() < 2 || ++count > most_comparisons) continue;
     BarChart chart{.unit = text_at(*group.figures[0], "unit")};
@@ -146,8 +146,7 @@ size_t flagged_count = 0;
       chart.bars.push_back(bar_of(*figure, text_at(*figure, "subject"), value_of(*figure), place));
     }
     const bool is_shown = std::ranges::any_of(group.figures, is_flagged) && ++flagged_count <= most_unfolded_charts;
-(is_shown ? flagged : others) +=
-        element("h3", group.name) + drawn(std::move(chart));
+    (is_shown ? flagged : others) += element("h3", group.name) + drawn(std::move(chart));
   }
   return flagged + folded(flagged.empty() ? "Each figure" : "The other figures", others);
 }
