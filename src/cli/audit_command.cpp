@@ -36,7 +36,12 @@ Result<node::Site> read_site(const std::string& path) {
 
 Result<node::Sources> sources_of(const Arguments& arguments) {
   const std::vector<std::string> paths = arguments.values("PATH");
-  if (paths.empty()) return node::Sources{.nodes = {{.loaded = ONPAR_TRY(snapshot_of_this_machine(arguments))}}};
+  if (paths.empty()) {
+    // Through the saved form, so that a replay cannot differ.
+    Content saved = ONPAR_TRY(Content::open(
+        std::make_unique<MemorySource>(node::snapshot_bytes(ONPAR_TRY(snapshot_of_this_machine(arguments))))));
+    return node::Sources{.nodes = {{.loaded = ONPAR_TRY(node::read_snapshot(saved))}}};
+  }
   for (const Flag& flag : {pid_flag, window_flag, timeout_flag}) {
     if (arguments.has(flag.name))
       return error("{} is for this machine: give it to `onpar snapshot` when the file is made", flag.name);

@@ -66,7 +66,8 @@ DeviceCode device_code_of(const ReadAt& read_at) {
     if (headers == most_headers) return {};
     if (at >= container_end) {
       const auto container = header_at<Container>(read_at, section->sh_offset + at);
-      if (!container) break;
+      if (!container && section->sh_size - at < sizeof(Container)) break;
+      if (!container) return {};
       const bool is_padding = container->magic != container_magic;
       at += is_padding ? 8 - at % 8 : container->header_bytes;
       container_end = is_padding ? at : at + container->bytes;

@@ -105,7 +105,9 @@ class GpuReader {
          {"Default", "Exclusive_Thread", "Prohibited", "Exclusive_Process"});
     word("virtualization", get("nvmlDeviceGetVirtualizationMode"),
          {"None", "Pass-Through", "VGPU", "Host VGPU", "Host VSGA"});
-    word("recovery_action", field(nvml::recovery_action), {"None", "Reset", "Reboot", "Drain P2P", "Drain and Reset"});
+    word("recovery_action", field(nvml::recovery_action),
+         {"None", "Reset", "Reboot", "Drain P2P", "Drain and Reset", "Recover IMEX Domain", "Bus Reset",
+          "System Reboot"});
   }
 
   void pcie() const {

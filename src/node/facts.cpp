@@ -52,8 +52,10 @@ std::string Facts::key_of(std::string_view name) const {
 std::string_view Facts::name() const { return base_name(folder_); }
 
 std::vector<Facts> Facts::children() const {
+  const std::vector<std::string> names = names_under(snapshot_->entries, folder_);
   std::vector<Facts> found;
-  for (const std::string& child : names_under(snapshot_->entries, folder_)) {
+  found.reserve(names.size());
+  for (const std::string& child : names) {
     if (!child.empty()) found.push_back(*this / child);
   }
   return found;
@@ -112,6 +114,18 @@ Flag Facts::flag(std::string_view name) const {
 Text Facts::one_of(std::string_view name, std::initializer_list<std::string_view> choices) const {
   const Text fact = text(name);
   return derived(fact, is_one_of(*fact, choices) ? std::optional(*fact) : std::nullopt);
+}
+
+Text Facts::version(std::string_view name) const {
+  const Text fact = text(name);
+  return derived(fact, contains(*fact, ".") && is_digit(fact->front()) ? std::optional(*fact) : std::nullopt);
+}
+
+Text Facts::phrase(std::string_view name) const {
+  constexpr std::string_view characters = "abcdefghijklmnopqrstuvwxyz0123456789 -_/:.,'()";
+  const Text fact = text(name);
+  const bool fits = !fact->empty() && lower_case(*fact).find_first_not_of(characters) == std::string::npos;
+  return derived(fact, fits ? std::optional(*fact) : std::nullopt);
 }
 
 Number Facts::growth(std::string_view name, std::string_view field) const {

@@ -70,6 +70,12 @@ class Facts {
   /// Known only if the value is one of the choices.
   [[nodiscard]] Text one_of(std::string_view name, std::initializer_list<std::string_view> choices) const;
 
+  /// Known only if the value starts like "28.41" or "96.00.A5".
+  [[nodiscard]] Text version(std::string_view name) const;
+
+  /// Known only if the value is plain words or names.
+  [[nodiscard]] Text phrase(std::string_view name) const;
+
   /// The second sample.
   [[nodiscard]] Text later(std::string_view name, std::string_view field = "") const;
 

@@ -37,7 +37,7 @@ struct Fault {
 
 /// From what follows "Xid (", as in "PCI:0000:9b:00): 119, ...".
 std::optional<Fault> fault_of(std::string_view rest) {
-  const std::string_view device = before_any(rest, ")");
+  const std::string_view device = before_any(rest, ") ");  // Under MIG, the instance follows.
   const std::string_view code_onwards = trim(after(rest, "):").value_or(""));
   const auto code = parse_integer(before_any(code_onwards, ","));
   if (!code || !contains(code_onwards, ",")) return std::nullopt;  // Without the comma, the code may be cut short.
@@ -59,7 +59,10 @@ void LogEvents::set(const std::string& key, std::string_view text) {
 
 void LogEvents::take_xid(std::string_view line, std::string_view rest) {
   const std::optional<Fault> fault = fault_of(rest);
-  if (!fault) return;
+  if (!fault) {
+    add("log/garbled_xid", line, "an Xid whose number cannot be read");
+    return;
+  }
   std::string detail;
   if (fault->code == 154) {  // "GPU recovery action changed from 0x0 (None) to 0x1 (GPU Reset Required)"
     detail = shortened(before_any(after(after(rest, " to 0x").value_or(""), "(").value_or(""), ")"), 40);

@@ -1,9 +1,9 @@
 #include "node/node.h"
 
 #include <algorithm>
-#include <set>
 
 #include "base/text.h"
+#include "node/rails.h"
 
 namespace onpar::node {
 namespace {
@@ -43,6 +43,10 @@ void find_pci(Node& node) {
     if (!would_loop) device.parent = parent;
     node.has_nvswitch = node.has_nvswitch || hardware::is_nvswitch(device.vendor, device.pci_class);
   }
+  constexpr size_t deepest = 16;  // Real paths have up to seven bridges.
+  for (auto& [address, device] : node.pci) {
+    if (device.bridges().size() > deepest) device.parent = nullptr;
+  }
 }
 
 const hardware::Chip* identify(const Site& site, int64_t vendor, int64_t device, std::string_view name) {
@@ -69,6 +73,7 @@ void find_gpus(Node& node) {
     const auto* chip = identify(node.site, device.vendor, device.device, *device.facts.text("name"));
     if (chip == nullptr && !hardware::is_accelerator(device.vendor, device.device, device.pci_class)) continue;
     node.hosts_guests = node.hosts_guests || contains(*device.facts.text("driver"), "vfio");
+    if (device.facts.text("physfn")) continue;
     const bool is_nvidia = device.vendor == hardware::nvidia_vendor;
     if (is_nvidia && driver_listed) continue;
     node.gpus.push_back({"GPU " + address, address, node.facts / "gpu" / address, &device, chip, is_nvidia});
@@ -76,9 +81,7 @@ void find_gpus(Node& node) {
   // Output that names GPUs by number alone lists them in the order of their addresses.
   std::vector<const PciDevice*> on_bus;
   for (const auto& [address, device] : node.pci) {
-    if (device.vendor == hardware::nvidia_vendor && hardware::is_accelerator(device.vendor, 0, device.pci_class)) {
-      on_bus.push_back(&device);
-    }
+    if (device.vendor == hardware::nvidia_vendor && device.is_gpu()) on_bus.push_back(&device);
   }
   for (size_t index = 0; on_bus.size() == node.gpus.size() && index < on_bus.size(); ++index) {
     Gpu& gpu = node.gpus[index];
@@ -87,73 +90,31 @@ void find_gpus(Node& node) {
     if (gpu.chip == nullptr)
       gpu.chip = identify(node.site, gpu.pci->vendor, gpu.pci->device, *gpu.pci->facts.text("name"));
   }
-  if (is_whole_list || (!driver_listed && node.facts.number(pci_folder))) node.gpu_count = std::ssize(node.gpus);
+  // Part of a bus shows that there are GPUs, but never that there are none.
+  const bool saw_bus = node.facts.number(pci_folder) && !node.facts.flag("pci/complete").is(false);
+  if (driver_listed ? is_whole_list : saw_bus || !node.gpus.empty()) node.gpu_count = std::ssize(node.gpus);
 }
 
 std::optional<bool> is_guest(const Node& node) {
   if (const Flag flag = node.facts.flag("host/hypervisor")) return *flag;
+  const Text product = node.facts.text("/sys/class/dmi/id/product_name");
+  const Text vendor = node.facts.text("/sys/class/dmi/id/sys_vendor");
+  // This comes before the GPU driver's word, since a hypervisor can hide from the driver.
+  if (node.facts.text("/sys/hypervisor/type") ||
+      contains_any(fmt::format("{} {}", *vendor, *product),
+                   {"KVM", "QEMU", "VMware", "Virtual", "Hypervisor", "OpenStack"}))
+    return true;
   if (!node.gpus.empty()) {
     const Text mode = node.gpus.front().driver.one_of("virtualization", {"Pass-Through", "VGPU", "None", "Host VGPU"});
     if (mode) return is_one_of(*mode, {"Pass-Through", "VGPU"});
   }
-  if (node.facts.text("/sys/hypervisor/type")) return true;
-  if (const Text product = node.facts.text("/sys/class/dmi/id/product_name")) {
-    const Text vendor = node.facts.text("/sys/class/dmi/id/sys_vendor");
+  if (product) {
     if (vendor.is("Amazon EC2")) return !contains(*product, "metal");
     if (contains(*product, "Google Compute Engine")) return std::nullopt;  // Its metal has the same name.
-    return contains_any(fmt::format("{} {}", *vendor, *product),
-                        {"KVM", "QEMU", "VMware", "Virtual", "Hypervisor", "OpenStack"});
+    return false;
   }
   if (const Flag flag = node.facts.flag("pci/emulated_devices")) return *flag;
   return std::nullopt;
-}
-
-/// Nothing marks a port as a compute rail. They are the like ports that together are the fastest, which leaves out
-/// storage and management adapters and those that face the NVSwitches.
-std::vector<Port> find_rails(const Node& node) {
-  std::map<std::string, std::vector<Port>> kinds;
-  for (const Port& port : node.ports) {
-    const std::string_view name = port.adapter.name();
-    if (!node.site.rails.empty()) {
-      if (std::ranges::count(node.site.rails, name) + std::ranges::count(node.site.rails, port.label) > 0)
-        kinds[""].push_back(port);
-    } else if (port.link_layer() || port.is_efa() || name.starts_with("mlx")) {
-      kinds[fmt::format("{} {} {} {}", *port.link_layer(), *port.adapter.text("hca_type"),
-                        *port.adapter.text("board_id"), contains(name, "bond"))]
-          .push_back(port);
-    }
-  }
-  const auto capacity = [](const auto& kind) {
-    const std::vector<Port>& ports = kind.second;
-    double fastest = 0.1;
-    for (const Port& port : ports) fastest = std::max(fastest, port.is_active() ? *port.facts.number("rate") : 0);
-    // A whole fabric can be down, and must not lose to a working management port.
-    const bool is_fabric = ports.size() >= 8 || (ports.size() >= 4 && ports.front().link_layer().is("InfiniBand"));
-    if (is_fabric && std::ranges::none_of(ports, &Port::is_active)) fastest = 200;
-    return fastest * static_cast<double>(ports.size());
-  };
-  return kinds.empty() ? std::vector<Port>() : std::ranges::max_element(kinds, {}, capacity)->second;
-}
-
-/// The same choice from PCI alone.
-std::vector<const PciDevice*> likely_nics(const Node& node) {
-  std::map<std::string, std::vector<const PciDevice*>> kinds;
-  for (const auto& [address, device] : node.pci) {
-    const bool is_network = device.pci_class >> 8 == 0x02 || device.pci_class == 0x0c06;
-    if (!is_network || (device.vendor != hardware::mellanox_vendor && !hardware::is_efa(device.vendor, device.device)))
-      continue;
-    kinds[fmt::format("{} {} {} {}", device.device, *device.facts.text("name"), device.pci_class,
-                      *device.link("max_link_width"))]
-        .push_back(&device);
-  }
-  const auto capacity = [](const auto& kind) {
-    std::set<std::string_view> cards;
-    for (const PciDevice* device : kind.second) cards.insert(before_any(device->address, "."));
-    const PciDevice& first = *kind.second.front();
-    return static_cast<double>(cards.size()) *
-           std::max(*first.link("max_link_speed") * *first.link("max_link_width"), 1.0);
-  };
-  return kinds.empty() ? std::vector<const PciDevice*>() : std::ranges::max_element(kinds, {}, capacity)->second;
 }
 
 void find_network(Node& node) {
@@ -290,7 +251,7 @@ Text Process::variable(std::string_view name) const {
 
 Text Process::library(std::string_view stem) const {
   const Text loaded = (facts / "loaded").text(stem);
-  return loaded ? loaded : (facts / "installed").text(stem);
+  return loaded.entry != nullptr ? loaded : (facts / "installed").text(stem);
 }
 
 Node::Node(const Snapshot& saved, const Site& expectations)
@@ -307,6 +268,8 @@ Node::Node(const Snapshot& saved, const Site& expectations)
   const Facts self = facts / "job/self";
   is_confined = self.flag("container").is(true) || self.flag("slurm").is(true) || self.text("environment/SLURM_JOB_ID");
 }
+
+bool Node::lacks_nvidia_gpus() const { return gpu_count && std::ranges::none_of(gpus, &Gpu::is_nvidia); }
 
 std::vector<const NumaNode*> Node::cpu_nodes() const {
   std::vector<const NumaNode*> found;

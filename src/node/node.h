@@ -21,6 +21,11 @@ struct PciDevice {
 
   [[nodiscard]] bool is_virtual_function() const;
 
+  /// The virtual functions that a host sees beside a GPU are not GPUs.
+  [[nodiscard]] bool is_gpu() const {
+    return hardware::is_accelerator(vendor, device, pci_class) && !facts.text("physfn");
+  }
+
   /// The bridges above it, nearest first.
   [[nodiscard]] std::vector<const PciDevice*> bridges() const;
 
@@ -116,6 +121,7 @@ struct Node {
   std::vector<Process> processes;  ///< The job's ranks, or without a job the process that took the snapshot.
 
   [[nodiscard]] const hardware::Chip* chip() const { return gpus.empty() ? nullptr : gpus.front().chip; }
+  [[nodiscard]] bool lacks_nvidia_gpus() const;  ///< False if that is not known.
   [[nodiscard]] bool is_x86() const { return architecture ? *architecture == "x86_64" : !is_grace; }
   [[nodiscard]] std::vector<const NumaNode*> cpu_nodes() const;
 

@@ -17,7 +17,7 @@ NodeReport report_on(const Snapshot& snapshot, const Site& site) {
   if (node.gpus.empty()) return report;
   const Facts& first = node.gpus.front().driver;
   if (report.chip.empty()) report.chip = *first.text("name");
-  if (const Text cluster = first.text("fabric/cluster"); cluster->find_first_not_of("0-") != std::string_view::npos) {
+  if (const Text cluster = first.phrase("fabric/cluster"); cluster->find_first_not_of("0-") != std::string_view::npos) {
     report.nvlink_cluster = *cluster;
     report.nvlink_clique = *first.text("fabric/clique");
   }

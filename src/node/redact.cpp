@@ -15,8 +15,14 @@ class Redactor {
       : host_(fmt::format(R"(\b(?:{}|{})\b)", RE2::QuoteMeta(host), RE2::QuoteMeta(host.substr(0, host.find('.'))))),
         has_host_(!host.empty()) {}
 
+  /// A read that hung is filed under its path, which can be in a home folder.
+  [[nodiscard]] std::string key_for(std::string key) const {
+    RE2::GlobalReplace(&key, home_, "/\\1/redacted");
+    return key;
+  }
+
   void apply(const std::string& key, std::string& text) {
-    if (key.ends_with("/serial")) {
+    if (key.ends_with("/serial") || key.ends_with("/CUDA_CACHE_PATH") || key.ends_with("/jit_cache/path")) {
       text = "redacted";
     } else if (key.ends_with("/uuid")) {
       text = stand_in("GPU", text);
@@ -57,8 +63,9 @@ class Redactor {
 void redact(Snapshot& snapshot) {
   Redactor redactor(std::exchange(snapshot.name, {}));
   for (Entries* entries : {&snapshot.entries, &snapshot.later}) {
-    for (auto& [key, entry] : *entries) {
+    for (auto& [key, entry] : std::exchange(*entries, {})) {
       if (entry.readable && entry.text != "N/A") redactor.apply(key, entry.text);
+      entries->emplace_hint(entries->end(), redactor.key_for(key), std::move(entry));
     }
   }
 }

@@ -84,6 +84,12 @@ Remedy write_setting(const Reading& file, std::string_view wanted, std::string_v
           fmt::format("echo {} > {}", shell_word(present), shell_word(file.key))};
 }
 
+std::vector<Remedy> set_on_gpu(const Gpu& gpu, std::string_view option, double wanted, double present) {
+  if (gpu.address.empty()) return {};
+  const std::string command = fmt::format("nvidia-smi -i {} {}", shell_word(gpu.address), option);
+  return {{fmt::format("{} {}", command, wanted), fmt::format("{} {}", command, present)}};
+}
+
 Judgement judge_growth(const Facts& folder, std::initializer_list<std::string_view> counters, Status if_growing,
                        std::string_view what) {
   std::vector<Evidence> growing;

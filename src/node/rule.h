@@ -55,6 +55,9 @@ Judgement needs_job();
 /// Writes to a kernel file, and puts the present value back.
 Remedy write_setting(const Reading& file, std::string_view wanted, std::string_view present);
 
+/// Runs nvidia-smi on one GPU. There is no command for a GPU whose address is not known.
+std::vector<Remedy> set_on_gpu(const Gpu& gpu, std::string_view option, double wanted, double present);
+
 /// Judges counters by their growth. Those that this hardware lacks are left out, but one must be there.
 Judgement judge_growth(const Facts& folder, std::initializer_list<std::string_view> counters, Status if_growing,
                        std::string_view what);

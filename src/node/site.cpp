@@ -112,6 +112,7 @@ Result<Waiver> read_waiver(const toml::table& table) {
                 .read("nodes", waiver.nodes)
                 .read("subject", waiver.subject)
                 .finish());
+  waiver.id = lower_case(trim(waiver.id));
   const std::string line = fmt::format("line {}", table.source().begin.line);
   ONPAR_TRY(about(line, require_known_check(waiver.id)));
   if (trim(waiver.reason).empty()) return error("{}: the waiver of {} needs a reason", line, waiver.id);

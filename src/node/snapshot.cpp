@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 
 #include <simdjson.h>
 
 #include "base/gzip.h"
 #include "base/text.h"
+#include "hardware/chips.h"
+#include "node/facts.h"
 #include "result/document.h"
 #include "system/file_tree.h"
 
@@ -63,8 +66,15 @@ std::vector<std::string> names_under(const Entries& entries, std::string_view fo
   for (auto at = entries.lower_bound(prefix); at != entries.end() && at->first.starts_with(prefix);) {
     const size_t end = at->first.find('/', prefix.size());
     names.push_back(at->first.substr(prefix.size(), end - prefix.size()));
+    // Most folders hold a few keys, and stepping over those is quicker than a search.
+    const std::string_view inside = std::string_view(at->first).substr(0, end + 1);
+    const auto is_inside = [&] {
+      return end != std::string::npos && at != entries.end() && at->first.starts_with(inside);
+    };
+    ++at;
+    for (int step = 0; step < 4 && is_inside(); ++step) ++at;
     constexpr char after_slash = '/' + 1;
-    at = end == std::string::npos ? std::next(at) : entries.lower_bound(prefix + names.back() + after_slash);
+    if (is_inside()) at = entries.lower_bound(prefix + names.back() + after_slash);
   }
   std::ranges::sort(names, shorter_first);
   names.erase(std::ranges::unique(names).begin(), names.end());
@@ -105,6 +115,26 @@ Result<Snapshot> read_snapshot(ByteSource& source) {
   return snapshot;
 }
 
+Result<void> require_one_machine(const Snapshot& snapshot) {
+  const auto count = [&](std::string_view folder) { return names_under(snapshot.entries, folder).size(); };
+  size_t gpus_on_bus = 0;
+  size_t ports = 0;
+  const Facts facts(snapshot);
+  for (const Facts& device : (facts / pci_folder).children()) {
+    const auto id = [&](std::string_view name) { return static_cast<int64_t>(*device.number(name)); };
+    if (hardware::is_accelerator(id("vendor"), id("device"), id("class") >> 8) && !device.text("physfn")) ++gpus_on_bus;
+  }
+  for (const Facts& adapter : (facts / rdma_folder).children()) ports += count(adapter.path() + "/ports");
+  for (const auto& [what, found, most] : {std::tuple<std::string_view, size_t, size_t>{"GPUs", count("gpu"), 512},
+                                          {"GPUs", gpus_on_bus, 512},
+                                          {"PCI functions", count(pci_folder), 8192},
+                                          {"RDMA ports", ports, 2048},
+                                          {"processes", count("job"), 2048}}) {
+    if (found > most) return error("it shows {} {}, and the limit for one node is {}", found, what, most);
+  }
+  return {};
+}
+
 std::vector<std::string> what_root_would_add(const Snapshot& snapshot) {
   constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kinds{
       {{"/config", "PCI configuration space"},
@@ -114,12 +144,13 @@ std::vector<std::string> what_root_would_add(const Snapshot& snapshot) {
        {"kubelet", "the kubelet's CPU policy"},
        {"cpu_dma_latency", "CPU latency requests"},
        {"gpu/", "some GPU state"}}};
+  std::string refused;
+  for (const auto& [key, entry] : snapshot.entries) {
+    if (!entry.readable && entry.text == "Permission denied") refused += key + '\n';
+  }
   std::vector<std::string> additions;
   for (const auto& [part, words] : kinds) {
-    const auto is_refused = [wanted = part](const Entries::value_type& entry) {
-      return !entry.second.readable && entry.second.text == "Permission denied" && contains(entry.first, wanted);
-    };
-    if (std::ranges::any_of(snapshot.entries, is_refused)) additions.emplace_back(words);
+    if (contains(refused, part)) additions.emplace_back(words);
   }
   return additions;
 }

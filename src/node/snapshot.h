@@ -27,7 +27,7 @@ struct Entry {
 using Entries = std::map<std::string, Entry, std::less<>>;
 
 /// Everything that the rules know about one node, as text under keys. A key that starts with "/" is the file of that
-/// name; docs/snapshot.md lists the others. A live machine, a captured tree and tool output all fill the same keys.
+/// name; docs/snapshots.md lists the others. A live machine, a captured tree and tool output all fill the same keys.
 struct Snapshot {
   std::string name;      ///< The host's name, if known.
   std::string taken_at;  ///< UTC, in ISO 8601.
@@ -47,6 +47,9 @@ bool looks_like_snapshot(std::string_view head);
 
 /// Refuses one from a newer format.
 Result<Snapshot> read_snapshot(ByteSource& source);
+
+/// Refuses more devices or processes than any machine has, since rules compare them in pairs.
+Result<void> require_one_machine(const Snapshot& snapshot);
 
 /// Replaces host names, serial numbers, UUIDs, network addresses and home folders. No check's answer changes.
 void redact(Snapshot& snapshot);

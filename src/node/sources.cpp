@@ -18,8 +18,7 @@ namespace {
 constexpr int max_folder_depth = 16;
 constexpr std::string_view kinds_read =
     "audit reads snapshots, folders that hold sys/ or proc/, and the output of nvidia-smi (-q, -q -x, topo -m, nvlink "
-    "-s), "
-    "lspci, turbostat, lscpu, numactl -H, dmesg, Fabric Manager, ibstat and ibv_devinfo";
+    "-s), lspci, turbostat, lscpu, numactl -H, dmesg, Fabric Manager, ibstat and ibv_devinfo";
 
 struct LooseFile {
   std::string path;
@@ -108,8 +107,11 @@ class Finder {
       sources_.inputs.push_back({.name = path, .kind = "snapshot"});
       return {};
     }
+    constexpr size_t tar_magic_at = 257;
+    const bool is_archive = content.head().substr(std::min(tar_magic_at, content.head().size())).starts_with("ustar");
+    if (is_archive && is_named) return error("it is a tar archive: unpack it, and give the folder");
     // A result quotes its evidence, and must not be taken for it.
-    ToolReading reading = looks_like_document(content.head())
+    ToolReading reading = is_archive || looks_like_document(content.head())
                               ? ToolReading{}
                               : ONPAR_TRY(read_tool_output(content, std::string(base_name(path))));
     if (reading.kinds.empty() && is_named)
@@ -177,6 +179,7 @@ Result<Snapshot> load(NodeSource source) {
     Entries from_files = read_tree(source.path).entries;
     add_entries(snapshot.entries, std::move(from_files));
   }
+  ONPAR_TRY(about(source.path, require_one_machine(snapshot)));
   if (snapshot.name.empty()) snapshot.name = name_of_path(source.path);
   return snapshot;
 }

@@ -34,7 +34,8 @@ std::optional<std::string> allowed_value(std::string_view name, std::string_view
   if (!is_plain_name || !(is_setting || is_rank_variable(name))) return std::nullopt;
   if (contains_any(name, {"TOKEN", "SECRET", "PASS", "KEY", "AUTH", "CRED"})) return std::nullopt;
   // The other settings of these families are small numbers. Anything else could be anything.
-  return parse_integer(value) && value.size() <= 12 ? std::string(value) : "(set)";
+  const bool is_harmless = value.empty() || (parse_integer(value) && value.size() <= 12);
+  return is_harmless ? std::string(value) : "(set)";
 }
 
 std::string allowed_kernel_arguments(std::string_view command_line) {

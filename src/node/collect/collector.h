@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -83,8 +84,11 @@ void collect_devices(const Collector& collector);
 /// onpar's own process as "self", then the named ones and their descendants, each as it sees the world.
 void collect_job(const Collector& collector, std::span<const int64_t> pids);
 
-/// The libraries and device code of one process. `inside` reads its root.
-void collect_software(const Collector& host, const Collector& inside, const std::string& process,
-                      std::string_view library_path);
+/// The architectures in each file, by its device and inode. A job's processes all load the same large libraries.
+using DeviceCodeCache = std::map<std::pair<dev_t, ino_t>, std::string>;
+
+/// The libraries and device code of one process. `inside` reads its root. True if the process has loaded CUDA.
+bool collect_software(const Collector& host, const Collector& inside, const std::string& process,
+                      std::string_view library_path, DeviceCodeCache& cache);
 
 }  // namespace onpar::node

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <map>
 #include <set>
 
@@ -58,6 +59,7 @@ void collect_pci_details(const Collector& collector, const std::string& device) 
 // Servers have hundreds of functions. Only accelerators, network adapters and the bridges above them are kept.
 void collect_pci(const Collector& collector) {
   collector.count(pci_folder, "", pci_folder);
+  const std::vector<std::string> driven = collector.list("/proc/driver/nvidia/gpus");
   std::map<std::string, std::string> parents;
   for (const std::string& address : collector.list(pci_folder)) {
     const std::string device = fmt::format("{}/{}", pci_folder, address);
@@ -65,8 +67,12 @@ void collect_pci(const Collector& collector) {
       const std::string path = fmt::format("{}/{}", device, name);
       return static_cast<int64_t>(leading_number(collector.read(path, path).value_or("")).value_or(0));
     };
-    const int64_t vendor = id("vendor");
+    const bool is_driven = std::ranges::count(driven, address) > 0;
+    if (is_driven) collector.put(device + "/vendor", fmt::format("0x{:04x}", hardware::nvidia_vendor));
+    const int64_t vendor = is_driven ? hardware::nvidia_vendor : id("vendor");
     const int64_t pci_class = id("class") >> 8;
+    // A device that cannot be told from a GPU may be one.
+    if (vendor == 0 || (vendor == hardware::nvidia_vendor && pci_class == 0)) collector.put("pci/complete", "no");
     const bool is_network = pci_class >> 8 == 0x02 || pci_class == 0x0c06;
     const bool is_wanted = is_network || vendor == hardware::mellanox_vendor ||
                            hardware::is_nvswitch(vendor, pci_class) ||

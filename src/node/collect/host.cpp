@@ -86,8 +86,9 @@ void collect_memory_modules(const Collector& collector) {
     const auto word = [&](size_t at) {
       return static_cast<uint8_t>((*raw)[at]) + 256 * static_cast<uint8_t>((*raw)[at + 1]);
     };
-    collector.put("smbios/" + entry, fmt::format("fitted: {}\nrated: {} MT/s\nconfigured: {} MT/s",
-                                                 word(0x0C) != 0 ? 1 : 0, word(0x15), word(0x20)));
+    constexpr char ddr5 = 0x22;
+    collector.put("smbios/" + entry, fmt::format("fitted: {:d}\nddr5: {:d}\nrated: {} MT/s\nconfigured: {} MT/s",
+                                                 word(0x0C) != 0, (*raw)[0x12] == ddr5, word(0x15), word(0x20)));
   }
 }
 
@@ -144,10 +145,33 @@ void collect_kernel_settings(const Collector& collector) {
   }
 }
 
+void record_kernel_log(const Collector& collector, std::string_view log) {
+  if (contains(log, "Starting gVisor")) {
+    collector.recorder().put_failure("log/kernel", "gVisor shows a made-up log");
+    return;
+  }
+  LogEvents events;
+  const std::vector<std::string_view> lines = split(trim(log), '\n');
+  for (const std::string_view line : lines)
+    events.take(line.starts_with('<') ? after(line, ">").value_or(line) : line, 0);
+  collector.put("log/kernel", counted(static_cast<int64_t>(lines.size()), "line"));
+  events.for_each([&](const std::string& key, const std::string& text, int64_t) { collector.put(key, text); });
+}
+
+void collect_saved_kernel_log(const Collector& collector) {
+  for (const std::string_view path : {"/dev/kmsg", "/var/log/kern.log", "/var/log/dmesg"}) {
+    const std::optional<std::string> log = collector.read(path, "", 256 * mib);
+    if (!log || log->empty()) continue;
+    record_kernel_log(collector, *log);
+    return;
+  }
+}
+
 // syslog(2) reads the same buffer as /dev/kmsg in one call, and needs no device in a container.
 void collect_kernel_log(const Collector& collector) {
   constexpr int read_all = 3;
   constexpr int buffer_size = 10;
+  if (!collector.is_live()) collect_saved_kernel_log(collector);
   if (!collector.is_live() || !collector.recorder().may_read("the kernel log")) return;
   const int size = klogctl(buffer_size, nullptr, 0);
   std::string log(2 * static_cast<size_t>(std::max(size, 0)), '\0');  // Printing adds time stamps.
@@ -156,12 +180,7 @@ void collect_kernel_log(const Collector& collector) {
     collector.recorder().put_failure("log/kernel", system_reason(errno == EPERM ? EACCES : errno));
     return;
   }
-  log.resize(static_cast<size_t>(length));
-  LogEvents events;
-  const std::vector<std::string_view> lines = split(trim(log), '\n');
-  for (const std::string_view line : lines) events.take(after(line, ">").value_or(line), 0);
-  collector.put("log/kernel", counted(static_cast<int64_t>(lines.size()), "line"));
-  events.for_each([&](const std::string& key, const std::string& text, int64_t) { collector.put(key, text); });
+  record_kernel_log(collector, {log.data(), static_cast<size_t>(length)});
 }
 
 void collect_fabric_manager_log(const Collector& collector) {
@@ -207,7 +226,9 @@ void collect_services(const Collector& collector) {
     for (const std::string& name : collector.list("/etc/systemd/logind.conf.d")) {  // The last one read wins.
       settings.insert(0, collector.read("/etc/systemd/logind.conf.d/" + name).value_or("") + '\n');
     }
-    collector.put("host/remove_ipc", shortened(field_of(settings, "RemoveIPC").value_or("default"), 20));
+    // Distributions differ in the default, and ship it commented out.
+    const std::string_view usual = field_of(*login, "#RemoveIPC").value_or("default");
+    collector.put("host/remove_ipc", shortened(field_of(settings, "RemoveIPC").value_or(usual), 20));
   }
 }
 

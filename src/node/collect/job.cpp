@@ -32,10 +32,16 @@ std::string value_in(const Variables& variables, std::string_view name) {
 
 std::string_view parent_of(std::string_view path) { return path.substr(0, contains(path, "/") ? path.rfind('/') : 0); }
 
+/// What earlier processes of the job have shown.
+struct JobSoFar {
+  DeviceCodeCache device_code;
+  std::map<std::string, std::string> local_ranks;  ///< Of those that have loaded CUDA, by process id.
+};
+
 class ProcessCollector {
  public:
-  ProcessCollector(const Collector& host, const std::string& pid)
-      : host_(host), pid_(pid), proc_("/proc/" + pid), key_("job/" + pid) {}
+  ProcessCollector(const Collector& host, const std::string& pid, JobSoFar& job)
+      : host_(host), job_(job), pid_(pid), proc_("/proc/" + pid), key_("job/" + pid) {}
 
   void collect() {
     host_.copy_fields(proc_ + "/status", key_ + "/status",
@@ -51,6 +57,7 @@ class ProcessCollector {
     if (pid_ == "self" && host_.is_live()) {
       const bool denied = syscall(SYS_get_mempolicy, nullptr, nullptr, 0, nullptr, 0) != 0 && errno == EPERM;
       host_.put(key_ + "/numa_calls", denied ? "no" : "yes");
+      denied_gpus();
     }
 
     const std::optional<FileTree> root = host_.files().within(pid_ == "self" ? "/" : proc_ + "/root");
@@ -59,12 +66,33 @@ class ProcessCollector {
       devices(inside);
       nccl_files(inside);
       jit_cache(inside);
-      collect_software(host_, inside, pid_, value_in(environment_, "LD_LIBRARY_PATH"));
+      if (collect_software(host_, inside, pid_, value_in(environment_, "LD_LIBRARY_PATH"), job_.device_code))
+        job_.local_ranks[pid_] = local_rank();
     }
-    if (pid_ != "self") numa_pages();
+    if (pid_ != "self" && !is_worker_of_a_rank()) numa_pages();
   }
 
  private:
+  [[nodiscard]] std::string local_rank() const {
+    return value_in(environment_, environment_.contains("LOCAL_RANK") ? "LOCAL_RANK" : "OMPI_COMM_WORLD_LOCAL_RANK");
+  }
+
+  /// Counting pages is slow, and a rank can fork dozens of data loaders that share them.
+  [[nodiscard]] bool is_worker_of_a_rank() const {
+    const std::string status = host_.read(proc_ + "/status").value_or("");
+    const auto parent = job_.local_ranks.find(std::string(field_of(status, "PPid").value_or("")));
+    return parent != job_.local_ranks.end() && !parent->second.empty() && parent->second == local_rank();
+  }
+
+  // access() asks the devices cgroup too, and does not wake the GPU as opening it would.
+  void denied_gpus() const {
+    const auto is_denied = [](const std::string& name) {
+      return numbered(name, "nvidia") && access(("/dev/" + name).c_str(), R_OK | W_OK) != 0;
+    };
+    host_.put(key_ + "/gpu_devices_denied",
+              std::to_string(std::ranges::count_if(host_.list("/dev", "nvidia"), is_denied)));
+  }
+
   void record_variables(std::string_view folder, const Variables& variables) const {
     for (const auto& [name, value] : variables) {
       if (const auto kept = allowed_value(name, value)) host_.put(fmt::format("{}/{}/{}", key_, folder, name), *kept);
@@ -105,7 +133,7 @@ class ProcessCollector {
     if (contains(membership_, "kubepods") || environment_.contains("KUBERNETES_SERVICE_HOST")) {
       host_.put(key_ + "/kubernetes", "yes");
     }
-    if (contains_any(membership_, {"/job_", "slurm"})) host_.put(key_ + "/slurm", "yes");
+    if (contains_any(membership_, {"/job_", "slurmstepd.scope"})) host_.put(key_ + "/slurm", "yes");
     const std::vector<std::string> cpusets = cgroup_folders("cpuset");
     for (const std::string kind : {"cpus", "mems"}) {
       std::ranges::any_of(cpusets, [&](const std::string& folder) {
@@ -234,6 +262,7 @@ class ProcessCollector {
   }
 
   const Collector& host_;
+  JobSoFar& job_;
   std::string pid_;
   std::string proc_;
   std::string key_;
@@ -272,7 +301,7 @@ void collect_host_topology_files(const Collector& collector) {
   paths.push_back(value_in(variables_of(collector.read("/etc/nccl.conf").value_or(""), '\n'), "NCCL_TOPO_FILE"));
   for (size_t index = 0; index < paths.size(); ++index) {
     const auto text = paths[index].starts_with('/') ? collector.read(paths[index]) : std::nullopt;
-    if (!text) continue;
+    if (!text || contains(*text, "<graphs")) continue;  // NCCL_GRAPH_FILE is XML too, and often lies beside it.
     collector.put(fmt::format("host/topology_files/{}/path", index), paths[index]);
     collector.put(fmt::format("host/topology_files/{}/digest", index), digest_of(*text));
   }
@@ -282,11 +311,12 @@ void collect_host_topology_files(const Collector& collector) {
 
 void collect_job(const Collector& collector, std::span<const int64_t> pids) {
   collect_host_topology_files(collector);
-  ProcessCollector(collector, "self").collect();
+  JobSoFar job;
+  ProcessCollector(collector, "self", job).collect();
   if (pids.empty()) return;
   const std::vector<std::string> family = with_descendants(collector, pids);
   for (const std::string& pid : family) collector.put("job/" + pid, "in the job");
-  for (const std::string& pid : family) ProcessCollector(collector, pid).collect();
+  for (const std::string& pid : family) ProcessCollector(collector, pid, job).collect();
 }
 
 }  // namespace onpar::node

@@ -56,23 +56,31 @@ std::vector<std::string> library_folders(const Collector& inside, std::string_vi
   return folders;
 }
 
-void record_device_code(const Collector& inside, const std::string& folder, const std::string& path) {
-  if (!inside.recorder().may_read(path)) return;
-  const OrErrno<Descriptor> file = inside.files().open(path);
-  if (!file) return;
+std::string architectures_in(const Descriptor& file) {
   const gpu::DeviceCode code = gpu::device_code_of([&](uint64_t offset, std::span<char> buffer) {
-    return pread(file->number(), buffer.data(), buffer.size(), static_cast<off_t>(offset)) == std::ssize(buffer);
+    return pread(file.number(), buffer.data(), buffer.size(), static_cast<off_t>(offset)) == std::ssize(buffer);
   });
   std::string targets;
   for (const uint32_t architecture : code.machine_code) targets += fmt::format("sm_{} ", architecture);
   for (const uint32_t architecture : code.ptx) targets += fmt::format("compute_{} ", architecture);
-  if (!targets.empty()) inside.put(fmt::format("{}/{}", folder, base_name(path)), trim(targets));
+  return std::string(trim(targets));
+}
+
+void record_device_code(const Collector& inside, const std::string& folder, const std::string& path,
+                        DeviceCodeCache& cache) {
+  if (!inside.recorder().may_read(path)) return;
+  const OrErrno<Descriptor> file = inside.files().open(path);
+  struct stat identity{};
+  if (!file || fstat(file->number(), &identity) != 0) return;
+  const auto [known, is_new] = cache.try_emplace({identity.st_dev, identity.st_ino});
+  if (is_new) known->second = architectures_in(*file);
+  if (!known->second.empty()) inside.put(fmt::format("{}/{}", folder, base_name(path)), known->second);
 }
 
 }  // namespace
 
-void collect_software(const Collector& host, const Collector& inside, const std::string& process,
-                      std::string_view library_path) {
+bool collect_software(const Collector& host, const Collector& inside, const std::string& process,
+                      std::string_view library_path, DeviceCodeCache& cache) {
   const std::string key = "job/" + process;
   std::set<std::string> mapped;
   const auto maps =
@@ -92,9 +100,10 @@ void collect_software(const Collector& host, const Collector& inside, const std:
   }
   if (inside.is_live() || !installed.empty()) host.put(key + "/installed", "read");
 
-  if (!loaded.contains("libcuda")) return;
-  for (const std::string& path : mapped) record_device_code(inside, key + "/device_code", path);
+  if (!loaded.contains("libcuda")) return false;
+  for (const std::string& path : mapped) record_device_code(inside, key + "/device_code", path, cache);
   host.put(key + "/device_code", "read");
+  return true;
 }
 
 }  // namespace onpar::node

@@ -22,8 +22,7 @@ Build build_for(std::string_view targets, size_t capability) {
 Judgement ptx_jit(const Node& node, const Process& process) {
   const Text forced = process.variable("CUDA_FORCE_PTX_JIT");
   if (forced.is("1")) return warn("CUDA_FORCE_PTX_JIT makes the driver compile every kernel.", {forced});
-  if (node.gpu_count && std::ranges::none_of(node.gpus, &Gpu::is_nvidia))
-    return not_applicable("The node has no NVIDIA GPU.");
+  if (node.lacks_nvidia_gpus()) return not_applicable("The node has no NVIDIA GPU.");
   if (!node.has_job) return needs_job();
   const Text loaded = process.facts.text("loaded");
   if (!loaded) return unknown(loaded);
@@ -39,10 +38,11 @@ Judgement ptx_jit(const Node& node, const Process& process) {
   std::vector<std::string> names;
   std::vector<Evidence> evidence;
   for (const Facts& file : (process.facts / "device_code").children()) {
-    // The driver's own libraries carry code for many chips. A file with none that fits is one that a framework keeps
-    // for other GPUs, or the job would not be running.
-    const bool is_driver = starts_with_any(file.name(), {"libcuda.so", "libnvidia-"});
-    if (is_driver || build_for(*file.text(), capability) != Build::compiles_at_start) continue;
+    // These ship without code for current chips, and a stock PyTorch loads them unused. A file with nothing that fits
+    // is one that a framework keeps for other GPUs, or the job would not be running.
+    const bool is_so_by_design =
+        starts_with_any(file.name(), {"libcuda.so", "libnvidia-", "libcufile", "libcufft", "libcupti"});
+    if (is_so_by_design || build_for(*file.text(), capability) != Build::compiles_at_start) continue;
     names.emplace_back(file.name());
     evidence.push_back(file.text());
   }
@@ -70,8 +70,7 @@ Judgement jit_cache(const Node& node, const Process& process) {
 }
 
 Judgement cuda_version(const Node& node, const Process& process) {
-  if (node.gpu_count && std::ranges::none_of(node.gpus, &Gpu::is_nvidia))
-    return not_applicable("The node has no NVIDIA GPU.");
+  if (node.lacks_nvidia_gpus()) return not_applicable("The node has no NVIDIA GPU.");
   const Text runtime = process.library("libcudart");
   const Text supported = node.facts.text("driver/cuda_version");
   if (!runtime && !node.has_job) return needs_job();
@@ -84,8 +83,8 @@ Judgement cuda_version(const Node& node, const Process& process) {
   wanted.resize(std::min<size_t>(wanted.size(), 2));
   if (wanted <= offered) return pass("The driver supports the CUDA runtime.", {runtime, supported});
   const Text library = process.library("libcuda");
-  if (node.facts.text("driver/version") &&
-      version_numbers(*library) > version_numbers(*node.facts.text("driver/version"))) {
+  if (node.facts.version("driver/version") &&
+      version_numbers(*library) > version_numbers(*node.facts.version("driver/version"))) {
     return pass("The runtime is newer than the driver, and a forward-compatibility library stands in.",
                 {runtime, library});
   }

@@ -18,11 +18,16 @@ Judgement topo_file(const Node& node, const Process& process) {
                 {digest, shipped.front().text("path"), shipped.front().text("digest")})
         .published_cost_applies(false);
   }
-  if (!named->empty()) return fail("NCCL_TOPO_FILE names a file that the process cannot see.", {named, digest});
+  if (!named->empty()) {
+    return fail("NCCL_TOPO_FILE names a file that the process cannot see.", {named, digest})
+        .published_cost_applies(node.gpu_count.value_or(2) > 1);
+  }
   if (!process.environment()) return unknown(process.environment());
   if (!shipped.empty()) {
     if (!node.has_job && !node.is_confined) return needs_job();
-    return {node.has_job ? Status::fail : Status::warn,
+    // Metal shows NCCL its real layout, so a file that lies there may be a leftover.
+    const bool is_needed = node.is_guest != false || !process.facts.flag("container").is(false);
+    return {node.has_job && is_needed ? Status::fail : Status::warn,
             "The host has a topology file, and NCCL_TOPO_FILE does not reach the process.",
             {shipped.front().text("path"), named}};
   }
@@ -44,7 +49,8 @@ Judgement rdma_access(const Node& node, const Process& process) {
   if (!searched) return unknown(searched);
   const bool is_efa = node.rails.front().is_efa();
   for (const std::string_view stem : {"libibverbs", is_efa ? "libefa" : "libmlx5"}) {
-    if (process.library(stem) || (stem == "libmlx5" && !node.rails.front().label.starts_with("mlx5"))) continue;
+    if (process.library(stem).entry != nullptr || (stem == "libmlx5" && !node.rails.front().label.starts_with("mlx5")))
+      continue;
     if (!node.has_job && !node.is_confined) return needs_job();  // Jobs may bring their own.
     return warn(fmt::format("{} is not on the library path, so NCCL would use TCP.", stem), {process.library(stem)});
   }
@@ -163,8 +169,7 @@ std::vector<Rule> container_rules() {
        speed,
        "NCCL's topology file does not reach the job.",
        "NCCL then falls back to detection and says so only at INFO level. One cluster's AllGather and ReduceScatter "
-       "ran "
-       "2 to 4 times slower. Both the file and the variable must arrive.",
+       "ran 2 to 4 times slower. Both the file and the variable must arrive.",
        "Mount the host's topology file into the container by default, and set NCCL_TOPO_FILE there.",
        {13, "B200 guests under enroot, 13 to 53% slower"}},
       {"container.rdma-access", each_process<rdma_access>, sourced, speed, "The job cannot use the RDMA adapters.",

@@ -230,8 +230,7 @@ std::vector<Rule> cpu_rules() {
        "The preference and the bias slow its climb to turbo.", "Run x86_energy_perf_policy performance."},
       {"cpu.busy-frequency", whole_node<busy_frequency>, proposed, speed, "Busy cores run well below turbo.",
        "It warns at 10% under the rated turbo while at least half of the CPUs are idle. One cluster ran at 3.0 GHz on "
-       "a "
-       "3.8 GHz part.",
+       "a 3.8 GHz part.",
        "See cpu.idle-states, cpu.turbo and cpu.power-thermal."},
       {"cpu.idle-residency",
        whole_node<idle_residency>,
@@ -243,8 +242,7 @@ std::vector<Rule> cpu_rules() {
        {4, "allowing C6, Llama 3 70B on H100"}},
       {"cpu.shared-cores", shared_cores, proposed, speed, "Ranks share their cores.",
        "One cluster's Python threads stalled for 50 to 100 ms behind hypervisor threads. It warns when a rank waits "
-       "for "
-       "10% of its runnable time, when ranks outnumber their CPUs, or when 2% of a guest's time is stolen.",
+       "for 10% of its runnable time, when ranks outnumber their CPUs, or when 2% of a guest's time is stolen.",
        "Keep host services and hypervisor threads in one cpuset, and training in another."},
   };
 }

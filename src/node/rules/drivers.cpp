@@ -6,16 +6,14 @@
 namespace onpar::node {
 namespace {
 
-bool lacks_nvidia_gpus(const Node& node) { return node.gpu_count && std::ranges::none_of(node.gpus, &Gpu::is_nvidia); }
-
 Judgement versions(const Node& node) {
-  if (lacks_nvidia_gpus(node) || node.hosts_guests) return not_applicable("No NVIDIA GPU is driven from here.");
-  const Text module = node.facts.text("driver/module_version");
-  const Text library = node.facts.text("driver/version");
+  const Text module = node.facts.version("driver/module_version");
+  const Text library = node.facts.version("driver/version");
   const Text problem = node.facts.text("driver/error");
   const std::string mismatch = "The driver's kernel module and its libraries are different versions.";
   if (contains(*problem, "mismatch")) return fail(mismatch, {problem, module});
-  if (contains_any(*problem, {"Not Loaded", "couldn't communicate"}) && !node.is_confined) {
+  if (node.lacks_nvidia_gpus() || node.hosts_guests) return not_applicable("No NVIDIA GPU is driven from here.");
+  if (contains_any(*problem, {"Not Loaded", "couldn't communicate"}) && !module && !node.is_confined) {
     return fail("The driver is not loaded.", {problem})
         .to_fix("Install the driver for this kernel, and run modprobe nvidia.");
   }
@@ -31,23 +29,22 @@ Judgement persistence(const Node& /*node*/, const Gpu& gpu) {
   const Flag enabled = gpu.driver.flag("persistence");
   if (!enabled) return absent(enabled);
   if (*enabled) return pass("Persistence mode is on.", {enabled});
-  const std::string command = fmt::format("nvidia-smi -i {} -pm", shell_word(gpu.address));
-  return warn("Persistence mode is off.", {enabled}).with({{command + " 1", command + " 0"}});
+  return warn("Persistence mode is off.", {enabled}).with(set_on_gpu(gpu, "-pm", 1, 0));
 }
 
 Judgement fabric_manager(const Node& node) {
   const Text refused = node.facts.text("log/fabric_manager/mismatch");
   const Text started = node.facts.text("log/fabric_manager/version");
-  const Text driver = node.facts.text("driver/version");
+  const Text driver = node.facts.version("driver/version");
   const bool has_joined = !node.gpus.empty() && node.gpus.front().driver.text("fabric/state").is("Completed");
-  if (node.is_grace || lacks_nvidia_gpus(node)) return not_applicable("The platform does not run Fabric Manager.");
+  if (node.is_grace || node.lacks_nvidia_gpus()) return not_applicable("The platform does not run Fabric Manager.");
   if (!has_joined && refused) return fail("Fabric Manager is not the driver's version.", {refused});
   // From B200 on the switches are not on the bus, and a guest's may be run by its host.
   const bool has_switches = node.has_nvswitch || (node.is_guest == false && node.chip() != nullptr &&
                                                   node.chip()->compute_capability >= 100 &&
                                                   node.chip()->mounting == hardware::Mounting::baseboard);
   if (!has_switches && node.facts.number(pci_folder)) return not_applicable("The node has no NVSwitch of its own.");
-  const Text services = node.facts.text("host/services");
+  const Text services = node.facts.phrase("host/services");
   if (contains(*services, "nv-fabricmanage")) {
     if (started && driver && *started != *driver && !has_joined)
       return warn("Fabric Manager is not the driver's version.", {started, driver});
@@ -66,7 +63,7 @@ Judgement imex(const Node& node, const Process& process) {
   if (!node.gpu_count && node.is_x86() && !node.architecture) return unknown(node.architecture);
   if (!node.is_grace || node.chip() == nullptr || node.chip()->nvlinks == 0)
     return not_applicable("The platform has no NVLink between nodes.");
-  const Text services = node.facts.text("host/services");
+  const Text services = node.facts.phrase("host/services");
   const Number channels = process.facts.number("imex_channels");
   if (!channels) return unknown(channels);
   // A scheduler may start IMEX and make the channel for each job.
@@ -106,7 +103,7 @@ Judgement ibgda(const Node& node, const Process& process) {
   const Flag gdrdrv = process.facts.flag("gdrdrv");
   if (contains(*overrides, "PeerMappingOverride=1")) return pass("GPUs may map the adapters' doorbells.", {overrides});
   if (gdrdrv.is(true)) return pass("gdrdrv is there.", {gdrdrv});
-  if (lacks_nvidia_gpus(node)) return not_applicable("The node has no NVIDIA GPU.");
+  if (node.lacks_nvidia_gpus()) return not_applicable("The node has no NVIDIA GPU.");
   if (node.rails.empty()) return without_rails(node);
   if (!node.has_job) return needs_job();
   // PyTorch loads NVSHMEM whether or not it is used, so the job must show that it is.
@@ -151,13 +148,19 @@ Judgement foreign_processes(const Node& node, const Gpu& gpu) {
 
 Judgement p2p(const Node& node, const Gpu& gpu) {
   if (node.gpu_count == 1) return not_applicable("There is one GPU.");
-  if (gpu.driver.flag("mig").is(true)) return not_applicable("MIG switches peer access off.");
+  if (gpu.driver.flag("mig").is(true) || node.facts.flag("driver/confidential").is(true))
+    return not_applicable("The GPU's mode switches peer access off.");
+  const std::vector<Facts> links = (gpu.driver / "nvlink").children();
+  const auto is_inactive = [](const Facts& link) { return link.text().is("inactive"); };
+  if (gpu.driver.number("nvlink_count") && std::ranges::all_of(links, is_inactive))
+    return not_applicable("The GPU has no active link. See nvlink.links.");
   if (node.gpu_count && (gpu.chip == nullptr || gpu.chip->nvlinks == 0) && gpu.driver.text("name"))
     return not_applicable("The GPUs are not all joined by NVLink.");
   const std::vector<Facts> peers = (gpu.driver / "p2p").children();
   if (peers.empty()) return unknown(gpu.driver.text("p2p"));
   for (const Facts& peer : peers) {
-    const Text status = peer.text();
+    const Text status = peer.one_of("", {"OK", "Chipset not supported", "GPU not supported", "Topology not supported",
+                                         "Disabled", "Not supported"});
     if (!status) return unknown(status);
     if (*status != "OK") return fail("It cannot reach a peer directly.", {status});
   }
@@ -171,7 +174,7 @@ Judgement debug_variables(const Node& /*node*/, const Process& process) {
   for (const std::string_view name : {"CUDA_LAUNCH_BLOCKING", "CUDA_PROFILE", "COMPUTE_PROFILE", "NSIGHT_CUDA_DEBUGGER",
                                       "CUDA_AUTO_BOOST", "CUDA_DEVICE_WAITS_ON_EXCEPTION"}) {
     const Text value = process.variable(name);
-    if (!value || (value.is("0") && name != "CUDA_AUTO_BOOST")) continue;
+    if (value->empty() || (value.is("0") && name != "CUDA_AUTO_BOOST")) continue;
     names.emplace_back(name);
     found.evidence.push_back(value);
   }
@@ -181,7 +184,8 @@ Judgement debug_variables(const Node& /*node*/, const Process& process) {
 }
 
 bool switches_off_transport(std::string_view name, std::string_view value) {
-  if (is_one_of(name, {"NCCL_P2P_DISABLE", "NCCL_IB_DISABLE", "NCCL_SHM_DISABLE"})) return value != "0";
+  if (is_one_of(name, {"NCCL_P2P_DISABLE", "NCCL_IB_DISABLE", "NCCL_SHM_DISABLE"}))
+    return parse_integer(value).value_or(0) != 0;
   if (is_one_of(name, {"NCCL_NET_GDR_LEVEL", "NCCL_P2P_LEVEL"})) return is_one_of(value, {"0", "LOC"});
   return (name == "NCCL_MNNVL_ENABLE" && value == "0") || (name == "NCCL_NET" && lower_case(value) == "socket");
 }

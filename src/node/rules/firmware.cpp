@@ -15,7 +15,8 @@ Judgement idle_states_of(const Facts& cpu) {
   std::vector<std::string> names;
   for (const Facts& state : states) {
     const Text name = state.text("name");
-    if (name->empty()) return unknown(derived(name, std::optional<bool>()));
+    const bool is_understood = *name == "POLL" || *name == "C0" || idle_depth(*name) > 0;
+    if (!is_understood) return unknown(derived(name, std::optional<bool>()));
     names.emplace_back(*name);
   }
   const std::vector<Facts> deep = deep_idle_states(states);
@@ -73,7 +74,8 @@ Judgements priority_cores(const Node& node) {
   for (const Process& rank : node.processes) {
     const Ids cpus = rank.cpus();
     const Evidence priority{std::string(cpu_folder), "the fastest CPUs are " + format_id_list(fastest)};
-    const bool is_on_them = (*cpus & fastest).any() && cpus->count() < node.cpus.size();
+    const bool is_on_them =
+        (*cpus & fastest).any() && cpus->count() < std::max(node.cpus.size(), node.online_cpus->count());
     all.push_back((!cpus        ? unknown(cpus)
                    : is_on_them ? pass("The ranks are bound to priority cores.", {cpus})
                                 : warn("The rank is not bound to a priority core.", {cpus, priority}))
@@ -90,7 +92,9 @@ Judgement nodes_per_socket(const Node& node) {
                           : unknown(node.facts.text("gpu"));
   std::set<double> packages;
   for (const Facts& cpu : node.cpus) {
-    if (const Number package = cpu.number("topology/physical_package_id")) packages.insert(*package);
+    const Number package = cpu.number("topology/physical_package_id");
+    if (package) packages.insert(*package);
+    if (!package && package.entry != nullptr) return unknown(package);
   }
   const Number listed_sockets = node.facts.number("host/sockets");
   const int64_t sockets = packages.empty() ? static_cast<int64_t>(*listed_sockets) : std::ssize(packages);
@@ -109,9 +113,11 @@ std::optional<Judgement> memory_modules(const Node& node) {
   const std::vector<Facts> slots = (node.facts / "smbios").children();
   if (node.is_guest != false || slots.empty()) return std::nullopt;
   size_t fitted = 0;
+  size_t most_on_a_channel = 3;
   for (const Facts& slot : slots) {
     if (!slot.number("", "fitted").is(1)) continue;
     ++fitted;
+    if (slot.number("", "ddr5").is(1)) most_on_a_channel = 2;
     // A second module on a channel, or the CPU's own limit, takes up to a third off by design.
     const Number configured = slot.number("", "configured");
     const Number rated = slot.number("", "rated");
@@ -119,8 +125,8 @@ std::optional<Judgement> memory_modules(const Node& node) {
       return warn("Memory runs far below its rated speed.", {configured, rated});
   }
   const Evidence count{"SMBIOS type 17", fmt::format("{} of {} slots are filled", fitted, slots.size())};
-  if (2 * fitted < slots.size()) return warn("Some memory channels are empty.", {count});
-  return pass("Memory is spread evenly, and its channels are filled.", {count});
+  if (most_on_a_channel * fitted < slots.size()) return warn("Some memory channels are empty.", {count});
+  return pass("Memory is spread evenly, over enough slots to fill every channel.", {count});
 }
 
 Judgement memory_population(const Node& node) {
@@ -162,9 +168,10 @@ Judgement online(const Node& node) {
 Judgements uniform(const Node& node) {
   std::map<std::string, std::vector<Text>> versions;
   for (const Gpu& gpu : node.gpus) {
-    if (gpu.is_nvidia) versions[fmt::format("{} GPUs", *gpu.driver.text("name"))].push_back(gpu.driver.text("vbios"));
+    if (gpu.is_nvidia)
+      versions[fmt::format("{} GPUs", *gpu.driver.text("name"))].push_back(gpu.driver.version("vbios"));
   }
-  for (const Port& rail : node.rails) versions["compute adapters"].push_back(rail.adapter.text("fw_ver"));
+  for (const Port& rail : node.rails) versions["compute adapters"].push_back(rail.adapter.version("fw_ver"));
   Judgements all;
   for (const auto& [parts, texts] : versions) {
     const auto odd =
@@ -203,8 +210,7 @@ std::vector<Rule> firmware_rules() {
        Weight::speed,
        "Idle cores cannot reach a deep sleep state.",
        "Cores held in C1 use the package power that busy cores need for turbo. On x86 metal a deep state must be "
-       "listed "
-       "and enabled: C6 on Intel, C2 on AMD.",
+       "listed and enabled: C6 on Intel, C2 on AMD.",
        "Allow C6 in the BIOS, or write 0 to the state's disable file. Confirm it by busy frequency and step time.",
        {4, "allowing C6, Llama 3 70B on H100"}},
       {"cpu.turbo", whole_node<turbo>, sourced, Weight::speed, "Turbo is off.",
@@ -212,8 +218,7 @@ std::vector<Rule> firmware_rules() {
        "Write 0 to intel_pstate/no_turbo or 1 to cpufreq/boost, or allow turbo in the BIOS."},
       {"cpu.priority-cores", priority_cores, proposed, Weight::speed, "Ranks are not on the CPU's priority cores.",
        "A Xeon 6776P runs its priority cores at 4.6 GHz and the others at 3.9 GHz, and servers number them "
-       "differently. "
-       "They are taken to be the cores that report the highest top clock.",
+       "differently. They are taken to be the cores that report the highest top clock.",
        "Bind each rank to the priority cores that the evidence lists."},
       {"numa.nodes-per-socket", whole_node<nodes_per_socket>, sourced, Weight::advice,
        "The NUMA layout is not the reference's.",
@@ -221,8 +226,8 @@ std::vector<Rule> firmware_rules() {
        "Switch off SNC or set NPS1 in the BIOS, or bind ranks by topology."},
       {"memory.population", whole_node<memory_population>, proposed, Weight::speed, "Memory is uneven, sparse or slow.",
        "A missing module takes a channel's bandwidth with it. CPU nodes must be within 5% (and 2 GiB) of each other. "
-       "As "
-       "root on metal, half of the slots must be filled, at two thirds of the rated speed or more.",
+       "As root on metal, half of the slots must be filled (a third before DDR5), at two thirds of the rated speed or "
+       "more.",
        "Reseat or replace the modules, and fill every channel."},
       {"cpu.online", whole_node<online>, sourced, Weight::speed, "Some CPUs are offline.",
        "A core that is present and offline has failed or was switched off. Threads that are off with SMT do not count.",

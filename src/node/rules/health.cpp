@@ -29,6 +29,12 @@ Judgements responsive(const Node& node) {
                                          : pass("Every read was answered.")};
 }
 
+/// A scheduler withholds GPUs by denying their device files. Its own health checks run with all of them.
+bool may_hide_gpus(const Node& node) {
+  const Number denied = node.facts.number("job/self/gpu_devices_denied");
+  return node.facts.flag("job/self/container").is(true) || (denied ? *denied > 0 : node.is_confined);
+}
+
 Judgements missing_from_driver(const Node& node, const std::vector<const PciDevice*>& on_bus) {
   Judgements all;
   for (const Facts& lost : (node.facts / "driver/lost").children()) {
@@ -39,12 +45,11 @@ Judgements missing_from_driver(const Node& node, const std::vector<const PciDevi
     const Flag answers = device->facts.flag("config/answers");
     if (answers.is(false))
       all.push_back(fail("The GPU does not answer on the bus.", {answers}).about("GPU " + device->address));
-    if (device->vendor == hardware::nvidia_vendor && !contains(*device->facts.text("driver"), "vfio") &&
-        !device->is_virtual_function())
+    if (device->vendor == hardware::nvidia_vendor && is_one_of(*device->facts.text("driver"), {"", "nvidia"}))
       ++for_host;
   }
   const Number driven = node.facts.number("driver/gpu_count");
-  if (all.empty() && driven && *driven < static_cast<double>(for_host) && !node.is_confined) {
+  if (all.empty() && driven && *driven < static_cast<double>(for_host) && !may_hide_gpus(node)) {
     // Saved output may have come from inside a container.
     all.push_back({node.snapshot.taken_at.empty() ? Status::warn : Status::fail,
                    fmt::format("The bus has {}, and the driver {}.", counted(for_host, "GPU"), *driven),
@@ -57,7 +62,7 @@ Judgement against_board(const Node& node, int64_t seen, bool is_whole_bus) {
   const Evidence count{is_whole_bus ? std::string(pci_folder) : "the driver", counted(seen, "GPU")};
   if (node.site.gpus > 0) {
     if (seen >= node.site.gpus) return pass("The expected GPUs are there.", {count});
-    if (is_whole_bus || !node.is_confined)
+    if (is_whole_bus || !may_hide_gpus(node))
       return fail(fmt::format("The node shows {} of {} GPUs.", seen, node.site.gpus), {count});
   }
   if (seen == 0) return not_applicable("The node has no GPU.");
@@ -81,9 +86,7 @@ Judgements count(const Node& node) {
   std::vector<const PciDevice*> on_bus;
   for (const auto& [address, device] : node.pci) {
     const auto is_it = [pci = &device](const Gpu& gpu) { return gpu.pci == pci; };
-    if (hardware::is_accelerator(device.vendor, device.device, device.pci_class) ||
-        std::ranges::any_of(node.gpus, is_it))
-      on_bus.push_back(&device);
+    if (device.is_gpu() || std::ranges::any_of(node.gpus, is_it)) on_bus.push_back(&device);
   }
   if (Judgements missing = missing_from_driver(node, on_bus); !missing.empty()) return missing;
   if (!node.gpu_count) return {unknown(node.facts.text("gpu"))};
@@ -149,7 +152,7 @@ Judgement recovery_action(const Node& /*node*/, const Gpu& gpu) {
   const Text action = gpu.driver.text("recovery_action");
   if (action.is("None") || action.is("No")) return pass("The driver asks for no recovery.", {action});
   if (action.is("Yes")) return fail("The driver asks for a reset.", {action});
-  if (contains_any(*action, {"Reset", "Reboot", "Drain"}))
+  if (contains_any(lower_case(*action), {"reset", "reboot", "drain", "recover"}))
     return fail(fmt::format("The driver asks for recovery: {}.", *action), {action});
   return absent(derived(action, std::optional<bool>()));
 }
@@ -193,10 +196,11 @@ Judgements xid(const Node& node) {
                       .about(fmt::format("GPU {}", gpu.name()))
                       .to_fix("Drain and power-cycle the node."));
   }
+  if (const Text garbled = node.facts.text("log/garbled_xid"))
+    all.push_back(unknown(derived(garbled, std::optional<bool>())));
   if (!all.empty()) return all;
   const Text log = node.facts.text("log/kernel");
-  if (node.gpu_count && std::ranges::none_of(node.gpus, &Gpu::is_nvidia))
-    return {not_applicable("The node has no NVIDIA GPU.")};
+  if (node.lacks_nvidia_gpus()) return {not_applicable("The node has no NVIDIA GPU.")};
   return {log ? pass("The kernel log has no Xid that matters.", {log}) : unknown(log)};
 }
 
@@ -249,8 +253,7 @@ std::vector<Rule> health_rules() {
   return {
       {"node.responsive", responsive, sourced, hardware, "A driver call or a file read hung.",
        "A job would hang in the same place. Each collector runs in a child process with a deadline, and the checks "
-       "that "
-       "needed the answer are unknown.",
+       "that needed the answer are unknown.",
        "Read the kernel log for the device that is named, then drain and reboot the node."},
       {"gpu.count", count, sourced, hardware, "A GPU is missing.",
        "The PCI bus, the driver and the platform must agree. A guest or a container may be given fewer GPUs than the "

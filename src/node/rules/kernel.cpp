@@ -35,6 +35,8 @@ Judgement translation_of(const Node& node, const PciDevice* device) {
     const Text argument = node.kernel_argument("iommu");
     if (contains_any(*argument, {"pt", "off"}) || node.kernel_argument("iommu.passthrough").is("1"))
       return pass("DMA is not translated.", {argument});
+    if (node.kernel_argument("intel_iommu").is("off") || node.kernel_argument("amd_iommu").is("off"))
+      return pass("The IOMMU is off.", {argument});
     if (!node.kernel_argument("intel_iommu")->starts_with("on")) return unknown(mode);
     mode = argument;
   }
@@ -78,7 +80,7 @@ Judgement cmdqv(const Node& node) {
 Judgement page_size(const Node& node) {
   if (!node.is_grace) return not_grace(node);
   const Number bytes = node.facts.number("host/page_size");
-  const Text release = node.facts.text("host/kernel");
+  const Text release = node.facts.version("host/kernel");
   if (!bytes) return contains(*release, "64k") ? pass("Pages are 64 KiB.", {release}) : unknown(bytes);
   return *bytes == 65536 ? pass("Pages are 64 KiB.", {bytes})
                          : warn(fmt::format("Pages are {} KiB, not 64.", *bytes / 1024), {bytes});

@@ -180,14 +180,13 @@ Judgement arp(const Node& node, const Port& port) {
 
 Judgement gpudirect(const Node& node) {
   if (node.rails.empty()) return without_rails(node);
-  if (node.gpu_count && std::ranges::none_of(node.gpus, &Gpu::is_nvidia))
-    return not_applicable("The node has no NVIDIA GPU.");
+  if (node.lacks_nvidia_gpus()) return not_applicable("The node has no NVIDIA GPU.");
   for (const std::string_view path : {"/sys/module/nvidia_peermem", "/sys/module/efa_nv_peermem",
                                       "/sys/kernel/mm/memory_peers/nv_mem", "/sys/kernel/mm/memory_peers/nv_mem_nc"}) {
     if (const Flag loaded = node.facts.flag(path); *loaded) return pass("A peer memory module is loaded.", {loaded});
   }
   const Flag open = node.facts.flag("driver/open_module");
-  const Text kernel = node.facts.text("host/kernel");
+  const Text kernel = node.facts.version("host/kernel");
   const Flag module = node.facts.flag("/sys/module/nvidia_peermem");
   if (!open || (*open && !kernel)) return unknown(open, kernel);
   if (*open && version_numbers(*kernel) >= std::vector<int64_t>{5, 12})
@@ -211,7 +210,7 @@ Judgement queue_pairs(const Node& node, const Process& process) {
   const Text count = process.variable("NCCL_IB_QPS_PER_CONNECTION");
   if (parse_integer(*count) > 1) return pass("Connections have several queue pairs.", {count});
   if (!process.environment()) return unknown(process.environment());
-  if (!count && !node.has_job) return needs_job();
+  if (!count && !node.has_job && !node.is_confined) return needs_job();
   return warn("Each connection has one queue pair. More may help on this fabric.",
               {count, rail.adapter.text("hca_type")})
       .published_cost_applies(is_connectx8);

@@ -51,7 +51,12 @@ Judgement bonded_links(const Node& node, const Gpu& gpu) {
   const int64_t wanted = is_switched ? gpu.chip->nvlinks : most;
   if (wanted == 0) return not_applicable("The GPUs are not joined by NVLink.");
   if (links_in(*best) >= wanted) return pass("Every GPU has as many links as the others.", {*best});
-  return {is_switched || wanted >= 12 ? Status::fail : Status::warn,
+  // Cards are bridged in pairs, and some may have no bridge.
+  const bool is_bridged = std::ranges::any_of(node.gpus, [&](const Gpu& other) {
+    const std::vector<Facts> peers = (other.driver / "topology").numbered_children("GPU");
+    return std::ranges::count_if(peers, [&](const Facts& peer) { return links_in(peer.text()) == most; }) == 1;
+  });
+  return {is_switched || (wanted >= 12 && !is_bridged) ? Status::fail : Status::warn,
           fmt::format("It reaches its peers over {} of {} links.", links_in(*best), wanted),
           {*best}};
 }
@@ -80,11 +85,16 @@ Judgement links(const Node& node, const Gpu& gpu) {
                                            "Take a snapshot on the host.");
   }
   const bool is_specified = gpu.chip != nullptr && gpu.chip->nvlinks > 0;
+  // A guest with part of a board can be cut off from the rest by design, and then all of its GPUs are alike.
+  const bool is_partition =
+      node.is_guest != false && gpu.is_mounted(hardware::Mounting::baseboard) && node.gpus.size() < 8 &&
+      3 * found.active <= 2 * wanted &&
+      std::ranges::all_of(node.gpus, [&](const Gpu& other) { return links_of(other).active == found.active; });
   const Status severity = is_specified ? Status::fail : Status::warn;
   if (found.active < wanted) {
     if (found.down.empty() && count.entry == nullptr)
       return unknown("The list of its links is cut short.", "Save the whole output of nvidia-smi nvlink -s.");
-    return {severity, fmt::format("{} of {} links are active.", found.active, wanted),
+    return {is_partition ? Status::warn : severity, fmt::format("{} of {} links are active.", found.active, wanted),
             found.down.empty() ? std::vector<Evidence>{count} : found.down};
   }
   const double speed = std::max(found.fastest, is_specified ? gpu.chip->nvlink_gbs : 0);
@@ -112,7 +122,7 @@ Judgement fabric_state(const Node& /*node*/, const Gpu& gpu) {
   if (!state) return absent(state);
   if (*state != "Completed")
     return fail(fmt::format("Its registration with the fabric is {}.", lower_case(*state)), {state});
-  const Text status = gpu.driver.text("fabric/status");
+  const Text status = gpu.driver.phrase("fabric/status");
   if (!status || (std::string_view("Success").starts_with(*status) && *status != "Success"))
     return unknown(derived(status, std::optional<bool>()));
   if (!is_one_of(*status, {"Success", "NVML_SUCCESS"}))
@@ -133,7 +143,7 @@ Judgement fabric_health(const Node& /*node*/, const Gpu& gpu) {
 }
 
 Judgement clique(const Node& node, const Gpu& gpu) {
-  const Text cluster = gpu.driver.text("fabric/cluster");
+  const Text cluster = gpu.driver.phrase("fabric/cluster");
   const Number id = gpu.driver.number("fabric/clique");
   const bool is_in_rack = gpu.is_mounted(hardware::Mounting::superchip) && gpu.chip->nvlinks > 0;
   const bool has_domain = cluster && cluster->find_first_not_of("0-") != std::string_view::npos;
@@ -143,7 +153,7 @@ Judgement clique(const Node& node, const Gpu& gpu) {
   if (!id) return absent(id);
   if (!has_domain) return warn("It belongs to no NVLink domain.", {cluster});
   const Facts& first = node.gpus.front().driver;
-  const Text first_cluster = first.text("fabric/cluster");
+  const Text first_cluster = first.phrase("fabric/cluster");
   const Number first_id = first.number("fabric/clique");
   if (first_cluster && first_id && (!first_cluster.is(*cluster) || !first_id.is(*id))) {
     return warn("It is in another NVLink partition than the node's first GPU.", {cluster, id, first_cluster, first_id});

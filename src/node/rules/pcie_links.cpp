@@ -52,6 +52,9 @@ std::optional<Judgement> degraded_uplink(const Node& node, const PciDevice* devi
   for (size_t upstream = 1; upstream + 1 < bridges.size(); upstream += 2) {
     const Link link = link_above(node, *bridges[upstream], property);
     if (!link.current || !link.knows_both_ends || !link.is_degraded()) continue;
+    // An AMD GPU has a switch built in, whose link slows down when the GPU is idle.
+    if (property == "speed" && bridges[upstream]->vendor == hardware::amd_vendor)
+      return unknown("The link is slow, as it may be while the GPU is idle.", "Look again under load.");
     return fail(fmt::format("The link above the switch {} {}.", bridges[upstream]->address, trained_at(property, link)),
                 {link.current, link.usable});
   }
@@ -164,6 +167,12 @@ Judgements gpus_and_nics(const Node& node) {
   return all;
 }
 
+/// Whether every bridge above it is known. A listing from lspci says nothing of a device at the top.
+bool has_whole_path(const PciDevice* device) {
+  const Text above_top = (device->parent == nullptr ? device : device->bridges().back())->facts.text("parent");
+  return above_top.entry == nullptr || above_top.is("none");
+}
+
 Judgement nic_affinity(const Node& node, const Gpu& gpu) {
   if (!node.is_x86()) return not_applicable("The rule is for x86.");
   const std::string far = "No compute NIC shares a PCIe switch with the GPU.";
@@ -184,7 +193,7 @@ Judgement nic_affinity(const Node& node, const Gpu& gpu) {
   if (node.nics.empty() && paths.empty()) return not_applicable("The node has no RDMA adapter.");
   if (gpu.pci != nullptr) {
     for (const PciDevice* nic : node.nics) {
-      const auto is_down = [&](const Port& rail) { return rail.pci == nic && !rail.is_active(); };
+      const auto is_down = [&](const Port& rail) { return rail.pci == nic && rail.state() && !rail.is_active(); };
       const auto is_up = [&](const Port& rail) { return rail.pci == nic && rail.is_active(); };
       const PciDevice* bridge = shared_bridge(*gpu.pci, *nic);
       if (bridge == nullptr || (std::ranges::any_of(node.rails, is_down) && std::ranges::none_of(node.rails, is_up)))
@@ -192,7 +201,12 @@ Judgement nic_affinity(const Node& node, const Gpu& gpu) {
       return pass(near, {{nic->facts.path(), fmt::format("under {}, as {} is", bridge->address, gpu.label)}});
     }
   }
-  if (node.is_guest == true || gpu.pci == nullptr || gpu.pci->parent == nullptr)
+  const auto is_unplaced = [](const Port& rail) {
+    return rail.pci == nullptr && rail.adapter.text("device").entry != nullptr;
+  };
+  if (node.is_guest == true || gpu.pci == nullptr || gpu.pci->parent == nullptr ||
+      node.facts.flag("pci/complete").is(false) || !has_whole_path(gpu.pci) ||
+      !std::ranges::all_of(node.nics, has_whole_path) || std::ranges::any_of(node.rails, is_unplaced))
     return unknown("The real PCIe tree is not visible from here.", "Audit the hypervisor, and see vm.topology.");
   return warn(far, {gpu.pci->facts.text("parent")});
 }

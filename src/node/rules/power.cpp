@@ -15,10 +15,9 @@ Judgement power_limit(const Node& node, const Gpu& gpu) {
   const Number limit = gpu.driver.number("power_limit");
   const Number usual = gpu.driver.number("power_limit_default");
   if (!limit || !usual) return absent(limit ? usual : limit);
-  const std::string command = fmt::format("nvidia-smi -i {} -pl", shell_word(gpu.address));
   if (*limit < 0.99 * *usual) {
     return warn(fmt::format("The power limit is {} W, and the default is {} W.", *limit, *usual), {limit, usual})
-        .with({{fmt::format("{} {}", command, *usual), fmt::format("{} {}", command, *limit)}});
+        .with(set_on_gpu(gpu, "-pl", *usual, *limit));
   }
   for (const Gpu& other : node.gpus) {
     const Number higher = other.driver.number("power_limit");
@@ -69,8 +68,14 @@ Judgement clock_lock(const Node& /*node*/, const Gpu& gpu) {
   const Flag held = gpu.driver.flag("reason/applications_clocks");
   const Number now = gpu.driver.number("sm_clock");
   const Number top = gpu.driver.number("sm_clock_max");
-  if (*held && now && *now < 0.99 * (usual ? *usual : *top))
+  if (*held && now && *now < 0.99 * (usual ? *usual : *top)) {
+    // Before Hopper the default is itself below the top, and a GPU that is open and at rest sits there for this reason.
+    const bool default_is_top = gpu.chip != nullptr && gpu.chip->compute_capability >= 90;
+    if (!usual && !default_is_top && !gpu.is_under_load())
+      return unknown("A clock setting is in force, and this driver does not give the default.",
+                     "Look again under load.");
     return warn("A clock setting holds it below its default.", {held, now, usual ? usual : top});
+  }
   return held ? pass("No setting holds the clocks down.", {held}) : absent(held);
 }
 
@@ -151,8 +156,7 @@ std::vector<Rule> power_rules() {
       {"gpu.power-profile", each_nvidia_gpu<power_profile>, sourced, advice,
        "The GPUs' power profiles are not the reference's.",
        "Workload profiles move power between parts of a Blackwell GPU. NVML does not show the vboost slider, so "
-       "compare "
-       "nvidia-smi boost-slider -l yourself.",
+       "compare nvidia-smi boost-slider -l yourself.",
        "Measure the job with both settings."},
       {"cpu.power-thermal", cpu_power_thermal, proposed, speed, "A CPU is capped in power, or is throttling.",
        "Either takes turbo away.", "Raise the package limit in the BIOS, and check the cooling."},

@@ -101,8 +101,9 @@ class Listing {
       start_device(text);
       line_of_[address_] = line.number;
     } else if (text.empty()) {
-      is_closed_ = true;
+      is_closed_ = line.ended;
     } else if (!folder_.empty() && line.ended) {
+      if (is_space(line.text.front())) is_closed_ = false;
       output_.at(line);
       if (!take_hex(text)) take_detail(text);
     }
@@ -112,22 +113,33 @@ class Listing {
     finish_device();
     for (const auto& [address, number] : line_of_) {
       output_.at({.number = number});
-      const auto bridge = bridge_to_bus_.find(address.substr(0, address.rfind(':')));
+      const auto bridge = bridge_to_bus_.find(std::string(bus_of(address)));
       if (bridge != bridge_to_bus_.end()) output_.put(fmt::format("{}/{}/parent", pci_folder, address), bridge->second);
     }
     output_.put(pci_folder, std::to_string(line_of_.size()));
-    // A listing may be filtered or cut. A whole one has the host bridge at its start, and a blank line or a high bus at
-    // its end.
+    // A listing may be filtered, and then it lacks the host bridge.
     const bool has_host_bridge =
         std::ranges::any_of(line_of_, [](const auto& entry) { return entry.first.ends_with(":00:00.0"); });
-    const bool has_end = is_closed_ || address_.substr(address_.size() - 7, 1) == "f";
-    output_.put("pci/complete", has_host_bridge && has_end ? "yes" : "no");
+    output_.put("pci/complete", has_host_bridge && has_end() ? "yes" : "no");
     if (is_emulated_ || (has_host_bridge && !bridge_to_bus_.empty()))
       output_.put("pci/emulated_devices", is_emulated_ ? "yes" : "no");
     if (!has_host_bridge) output_.put_failure(pci_folder, "the listing shows only some devices");
   }
 
  private:
+  static std::string_view bus_of(std::string_view address) { return address.substr(0, address.rfind(':')); }
+
+  /// A Xeon lists its last socket's own devices on the top buses, as it lists the first's on 7e and 7f. Other servers
+  /// reach bus c0 at least, and a whole listing ends in a blank line, with no bridge that leads further.
+  [[nodiscard]] bool has_end() const {
+    const std::string_view last_bus = bus_of(address_);
+    const char high_digit = last_bus[last_bus.size() - 2];
+    if (high_digit == 'f') return true;
+    const auto is_of_first_socket = [](const auto& entry) { return contains_any(entry.first, {":7e:", ":7f:"}); };
+    return is_closed_ && high_digit >= 'c' && std::ranges::none_of(line_of_, is_of_first_socket) &&
+           (bridge_to_bus_.empty() || bridge_to_bus_.rbegin()->first <= last_bus);
+  }
+
   void put(std::string_view name, std::string_view value) { output_.put(fmt::format("{}/{}", folder_, name), value); }
 
   void start_device(std::string_view text) {

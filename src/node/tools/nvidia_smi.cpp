@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include <pugixml.hpp>
 
@@ -67,6 +68,7 @@ constexpr auto fields = std::to_array<Field>({
     {"remap_failed", "", "Remapping Failure Occurred", "", "remapped_row_failure"},
     {"temperature", "", "GPU Current Temp", "", "gpu_temp"},
     {"temperature_margin", "", "GPU T.Limit Temp", "", "gpu_temp_tlimit"},
+    {"temperature_margin", "", "GPU Current T.Limit Temp", "", "gpu_temp_tlimit"},
     {"memory_temperature", "", "Memory Current Temp", "", "memory_temp"},
     {"power_limit", "GPU Power Readings", "Current Power Limit", "gpu_power_readings", "current_power_limit"},
     {"power_limit", "Power Readings", "Enforced Power Limit", "power_readings", "enforced_power_limit"},
@@ -86,6 +88,8 @@ constexpr auto fields = std::to_array<Field>({
     {"fabric/bandwidth", "Health", "Bandwidth", "health", "bandwidth"},
     {"/version", "", "Driver Version", "nvidia_smi_log", "driver_version"},
     {"/cuda_version", "", "CUDA Version", "nvidia_smi_log", "cuda_version"},
+    {"/version", "", "KMD Version", "nvidia_smi_log", "kmd_version"},
+    {"/cuda_version", "", "CUDA UMD Version", "nvidia_smi_log", "cuda_umd_version"},
     {"/gpu_count", "", "Attached GPUs", "nvidia_smi_log", "attached_gpus"},
 });
 // clang-format on
@@ -95,13 +99,17 @@ class Report {
  public:
   explicit Report(ToolOutput& output) : output_(output) {}
 
+  /// A file may hold several runs of the tool, and then the last one counts.
   void start_gpu(std::string_view address) {
-    index_ = started_++;
+    const std::optional<std::string> normal = pci_address(address);
+    index_ = normal ? index_of_.try_emplace(*normal, started_).first->second : started_;
+    if (index_ == started_) ++started_;
     pids_.clear();
-    if (const auto normal = pci_address(address)) put("address", *normal);
+    if (normal) put("address", *normal);
   }
 
   void put(std::string_view key, std::string_view value) {
+    value = trim(value.substr(0, value.find(" [Deprecated")));
     if (value.empty()) return;
     const std::string path =
         key.starts_with('/') ? fmt::format("driver{}", key) : fmt::format("gpu/{}/{}", index_, key);
@@ -120,7 +128,8 @@ class Report {
   }
 
   void add_process(std::string_view pid) {
-    if (!parse_integer(pid)) return;
+    constexpr size_t most_processes = 1024;
+    if (!parse_integer(pid) || pids_.size() == most_processes) return;
     pids_.emplace_back(pid);
     put("processes", join(pids_, " "));
   }
@@ -138,6 +147,7 @@ class Report {
   ToolOutput& output_;
   int64_t started_ = 0;
   int64_t index_ = 0;
+  std::map<std::string, int64_t> index_of_;
   std::vector<std::string> pids_;
 };
 
@@ -168,6 +178,7 @@ void read_text(ToolOutput& output) {
     output.at(line);
     const std::string_view text = trim(line.text);
     const auto [label, value] = key_and_value(text);
+    if (text.empty() || text == "GPU Ceiling Power Limit") continue;  // From driver 610, a part of the power readings.
     if (is_complaint(text)) {
       record_complaint(output, text);
     } else if (text.starts_with("GPU ") && pci_address(text.substr(4))) {
@@ -205,10 +216,15 @@ class XmlWalker final : public pugi::xml_tree_walker {
     const auto next =
         std::ranges::upper_bound(starts_, static_cast<size_t>(std::max<ptrdiff_t>(node.offset_debug(), 0)));
     output_.at({.number = lines_[next - starts_.begin() - 1].number});
-    const std::string_view name = node.name();
+    std::string name = node.name();
+    if (const auto reason = after(name, "clocks_throttle_reason_"))  // Before driver 535.
+      name = fmt::format("clocks_event_reason_{}", *reason);
     const std::string_view value = trim(node.child_value());
     std::string parent = node.parent().name();
-    if (parent == "double_bit") parent = fmt::format("{} double_bit", node.parent().parent().name());
+    const std::string_view grandparent = node.parent().parent().name();
+    if (grandparent == "mig_device") return true;  // An instance's memory is not the GPU's.
+    if (parent == "double_bit") parent = fmt::format("{} double_bit", grandparent);
+    if (grandparent == "gpu_power_readings") parent = grandparent;
 
     if (name == "gpu" && parent == "nvidia_smi_log") report.start_gpu(node.attribute("id").value());
     if (name == "pid" && parent == "process_info") report.add_process(value);

@@ -71,14 +71,19 @@ void read_links(ToolOutput& output) {
       gpu = fmt::format("gpu/{}", *index);
       output.at({.number = line.number});
       output.put(gpu + "/name", trim(value.substr(0, value.find("(UUID"))));
-    } else if (is_link_line(trim(line.text))) {
+    } else if (contains(line.text, "all links are inActive")) {
       output.at({.number = line.number});
-      const std::optional<size_t> link = numbered(label, "Link ");
-      links += link ? 1 : 0;
-      output.put(link ? fmt::format("{}/nvlink/{}", gpu, *link) : gpu + "/nvlink_count", !link ? "0"
-                                                                                         : value == "<inactive>"
-                                                                                             ? "inactive"
-                                                                                             : value);
+      output.put(gpu + "/nvlink_count", "0");
+    } else if (const auto link = numbered(label, "Link "); link && !contains(value, ":")) {
+      // A state that is not understood is kept, or the link would seem to be missing.
+      ++links;
+      output.at({.number = line.number});
+      const std::string key = fmt::format("{}/nvlink/{}", gpu, *link);
+      if (is_link_line(trim(line.text))) {
+        output.put(key, value == "<inactive>" ? "inactive" : value);
+      } else {
+        output.put_failure(key, "a link's state is not understood");
+      }
     }
   }
 }
