@@ -1,0 +1,11 @@
+#include "node/tools/tool.h"
+#include "node_checks.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace onpar;
+  Result<Content> content = Content::open(std::make_unique<MemorySource>(std::string(data, data + size)));
+  if (!content) return 0;
+  Result<node::ToolReading> reading = node::read_tool_output(*content, "fuzz");
+  if (reading && !reading->kinds.empty()) node::check_snapshot({.entries = std::move(reading->entries)});
+  return 0;
+}
