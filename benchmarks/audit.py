@@ -16,7 +16,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from nccl_log import Run, measure
+from measure import ROOT, Run, interleave
 
 REPEATS = 3
 MOST_LIVE_SECONDS = 1
@@ -39,7 +39,7 @@ def seconds(runs: list[Run]) -> float:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--onpar", default=str(Path(__file__).parent.parent / "build/onpar"))
+    parser.add_argument("--onpar", default=str(ROOT / "build/onpar"))
     parser.add_argument("--nodes", type=int, default=1000)
     arguments = parser.parse_args()
 
@@ -51,10 +51,7 @@ def main() -> int:
         }
         if shutil.which("nvidia-smi"):
             commands["nvidia-smi -q"] = ["nvidia-smi", "-q"]
-        runs: dict[str, list[Run]] = {name: [] for name in commands}
-        for _ in range(REPEATS):
-            for name, command in commands.items():
-                runs[name].append(measure(command))
+        runs = interleave(commands, REPEATS)
 
     findings = json.loads(runs["fleet"][0].output)["findings"]
     alarms = [(finding["id"], finding["subject"]) for finding in findings if finding["status"] in ("fail", "warn")]
