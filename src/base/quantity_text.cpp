@@ -20,17 +20,26 @@ std::string with_figures(double number, int figures) {
   return text;
 }
 
+std::string thousands_with_a_decimal(double number) {
+  const int64_t tenths = std::llround(number * 10);
+  return format_count(tenths / 10) + (tenths % 10 == 0 ? "" : fmt::format(".{}", tenths % 10));
+}
+
 }  // namespace
 
 std::string count_text(double count) {
   return std::abs(count) < 1e18 ? format_count(std::llround(count)) : fmt::format("{:.3g}", count);
 }
 
-std::string number_text(double number) { return with_figures(number, 4); }
+std::string number_text(double number) {
+  return number >= 1000 && number < 9999 ? thousands_with_a_decimal(number) : with_figures(number, 4);
+}
 
 std::string money_text(double amount) {
   if (amount >= 1000) return count_text(amount);
-  return amount >= 0.1 ? fmt::format("{:.2f}", amount) : with_figures(amount, 3);
+  const std::string figures = with_figures(amount, 3);
+  const bool needs_cents = amount >= 1 || (amount > 0 && figures.size() < 4);
+  return needs_cents ? fmt::format("{:.2f}", amount) : figures;
 }
 
 std::string size_text(double bytes) {

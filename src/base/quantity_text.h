@@ -8,7 +8,7 @@ namespace onpar {
 /// Rounded to a whole number: "16,384".
 std::string count_text(double count);
 
-/// Four figures, or every whole digit: "0.6667", "1,210".
+/// Four or five figures, or every whole digit: "0.6667", "1,209.6", "100,800".
 std::string number_text(double number);
 
 /// With no currency: "0.000412", "2.50", "302,400".

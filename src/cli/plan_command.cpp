@@ -1,10 +1,14 @@
-#include <array>
+
 #include <set>
 
 #include "base/json.h"
+#include "base/text.h"
+#include "certificate/saved_result.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "plan/planner.h"
+#include "plan/brief.h"
+#include "report/html/pages.h"
+#include "report/markdown.h"
 #include "report/plan_view.h"
 
 namespace onpar::cli {
@@ -12,6 +16,8 @@ namespace {
 
 constexpr Flag brief_argument{"BRIEF", Takes::one, "", "A workload brief in TOML, whose keys are these flags"};
 constexpr Flag brief_flag{"--brief", Takes::one, "FILE", "The same, as a flag"};
+
+constexpr Flag format_flag{"--format", Takes::one, "FORMAT", "Print markdown or html"};
 
 /// A Flag only points at its text, so text that is put together has to outlive the command.
 std::string_view lasting(std::string text) {
@@ -25,8 +31,24 @@ Flag flag_of(const plan::Key& key) {
           key.fallback.empty() ? key.help : lasting(fmt::format("{} (default {})", key.help, key.fallback))};
 }
 
+Result<ExitCode> present(Json document, const Arguments& arguments) {
+  const std::optional<std::string> format = arguments.value(format_flag.name);
+  if (!format) return deliver(document, report::plan_view, arguments);
+  if (arguments.has(json_flag.name)) return error("give only one of --json and --format");
+  if (*format != "markdown" && *format != "html") {
+    return error("--format: '{}' is not markdown or html", shortened(*format, 40));
+  }
+  const certificate::SavedResult result{std::move(document)};
+  const std::vector<report::Source> sources{{"plan", &result}};
+  const Result<void> saved = save(result.document, arguments);
+  ONPAR_TRY(print(*format == "html" ? report::html::report_page(sources) : report::markdown_text(sources)));
+  ONPAR_TRY(saved);
+  return exit_code_of(result.document);
+}
+
 template <plan::Planner (*make_planner)()>
 Result<ExitCode> run(const Arguments& arguments) {
+  ONPAR_TRY(check_signing(arguments));
   const plan::Planner planner = make_planner();
   plan::Entries flags;
   for (const plan::Key& key : planner.keys) {
@@ -36,8 +58,9 @@ Result<ExitCode> run(const Arguments& arguments) {
   }
   const bool is_flag = arguments.has(brief_flag.name);
   if (is_flag && arguments.has(brief_argument.name)) return error("give only one brief");
-  const std::optional<std::string> brief = arguments.value(is_flag ? brief_flag.name : brief_argument.name);
-  return deliver(ONPAR_TRY(plan::make_plan(planner, flags, brief)), report::plan_view, arguments);
+  const std::optional<std::string> path = arguments.value(is_flag ? brief_flag.name : brief_argument.name);
+  const plan::Brief brief = path ? ONPAR_TRY(plan::read_brief(*path, planner)) : plan::Brief{};
+  return present(ONPAR_TRY(plan::make_plan(planner, flags, brief)), arguments);
 }
 
 template <plan::Planner (*make_planner)()>
@@ -45,7 +68,7 @@ Command subcommand() {
   const plan::Planner planner = make_planner();
   std::vector<Flag> flags{brief_argument, brief_flag};
   for (const plan::Key& key : planner.keys) flags.push_back(flag_of(key));
-  flags.insert(flags.end(), {json_flag, output_flag});
+  flags.insert(flags.end(), {format_flag, json_flag, output_flag, sign_flag});
   return {.name = planner.name,
           .summary = planner.summary,
           .flags = std::move(flags),

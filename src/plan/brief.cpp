@@ -7,11 +7,13 @@
 #include <toml++/toml.h>
 
 #include "base/text.h"
+#include "system/files.h"
 
 namespace onpar::plan {
 namespace {
 
 constexpr int64_t brief_version = 1;
+constexpr int64_t max_brief_bytes = mib;
 constexpr size_t max_alternatives = 256;
 constexpr std::ptrdiff_t max_dots_in_a_line = 200;  // toml++ does not bound the nesting of dotted keys.
 
@@ -57,11 +59,15 @@ class BriefReader {
       return error("line {}: this onpar reads briefs of version {}", version->source().begin.line, brief_version);
     }
     for (const auto& [typed, value] : document) {
-      if (typed.str() != "version" && !is_for_another_plan(key_name(typed.str()), value)) {
+      if (typed.str() == "version") continue;
+      if (!is_for_another_plan(key_name(typed.str()), value)) {
         ONPAR_TRY(read_item(typed.str(), value));
+      } else if (!value.is_table()) {
+        brief_.unused.emplace_back(typed.str());
       }
     }
     brief_.entries.merge(shared_);
+    brief_.path = path_;
     return std::move(brief_);
   }
 
@@ -137,6 +143,13 @@ class BriefReader {
 
 Result<Brief> parse_brief(std::string_view toml_text, const std::string& path, const Planner& planner) {
   return BriefReader(path, planner).read(ONPAR_TRY(parse_toml(toml_text)));
+}
+
+Result<Brief> read_brief(const std::string& path, const Planner& planner) {
+  Content content = ONPAR_TRY(about(path, open_content(path)));
+  const std::string text = ONPAR_TRY(about(path, read_all(content, max_brief_bytes)));
+  if (content.truncated()) return error("{}: it is cut short", path);
+  return about(path, parse_brief(text, path, planner));
 }
 
 }  // namespace onpar::plan

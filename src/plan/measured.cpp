@@ -27,29 +27,41 @@ void doubt(const Json& document, const std::string& path, Worksheet& sheet) {
   sheet.find("plan.doubtful-measurement", Status::warn, shortened(text_at(document, "summary"), 300), path);
 }
 
-/// The lowest value among the tests with that unit whose id holds all the words.
-std::optional<double> slowest(const Json& bench, std::string_view id_words, std::string_view unit, double scale) {
+/// The lowest value among the tests with that unit whose id starts so.
+std::optional<double> slowest(const Json& bench, std::string_view id_start, std::string_view unit, double scale) {
   std::optional<double> lowest;
   for (const Json& test : array_at(bench, "tests")) {
-    const std::string id = text_at(test, "id");
     const std::optional<double> value = positive_at(test, "value");
-    const bool matches =
-        std::ranges::all_of(words(id_words), [&](std::string_view word) { return contains(id, word); });
-    if (matches && value && text_at(test, "unit") == unit)
+
+    if (text_at(test, "id").starts_with(id_start) && value && text_at(test, "unit") == unit)
       lowest = std::min(lowest.value_or(*value * scale), *value * scale);
   }
   return lowest;
 }
 
+/// A ring's bus bandwidth is the rate of its narrowest link. An all-reduce can exceed that, so it is not used.
+void add_ring(const Json& run, BenchFigures& figures) {
+  const std::string collective = text_at(run, "collective");
+  const Json& plateau = member(run, "plateau");
+  const std::optional<double> gbs = positive_at(plateau, "busbw_gbs");
+  const std::optional<double> nodes = positive_at(run, "nodes");
+  const bool is_ring = collective == "all_gather" || collective == "reduce_scatter";
+  const bool is_fabric = member(run, "shares_gpu") != true && positive_at(run, "ranks") > 1;
+  if (!is_ring || !is_fabric || !gbs || !nodes || member(plateau, "reached") != true) return;
+  std::optional<double>& rate = *nodes > 1 ? figures.node_network : figures.link;
+  rate = std::min(rate.value_or(*gbs * 1e9), *gbs * 1e9);
+}
+
 Result<BenchFigures> bench_figures(const Json& document) {
   if (text_at(document, "command") != "bench") return error("it is not a result of `onpar bench`");
   const Json& bench = member(document, "bench");
-  BenchFigures figures{.gpu = text_at(member(document, "environment"), "gpu"),
-                       .matmul = slowest(bench, "gpu.matmul bf16", "TFLOP/s", 1e12),
-                       .fp8_matmul = slowest(bench, "gpu.matmul fp8", "TFLOP/s", 1e12),
-                       .memory = slowest(bench, "gpu.memory copy", "GB/s", 1e9),
+  BenchFigures figures{.gpu = text_at(member(document, "environment"), "chip"),
+                       .matmul = slowest(bench, "gpu.matmul.bf16", "TFLOP/s", 1e12),
+                       .fp8_matmul = slowest(bench, "gpu.matmul.fp8", "TFLOP/s", 1e12),
+                       .memory = slowest(bench, "gpu.memory.copy", "GB/s", 1e9),
                        .storage_write = slowest(bench, "storage.write", "GB/s", 1e9)};
   if (!figures.memory) figures.memory = slowest(bench, "gpu.memory", "GB/s", 1e9);
+  for (const Json& run : array_at(bench, "collectives")) add_ring(run, figures);
   if (!figures.matmul && !figures.memory && !figures.link && !figures.node_network && !figures.storage_write) {
     return error("it has none of the tests that a plan uses: gpu.matmul, gpu.memory, nccl.all_gather, storage.write");
   }
@@ -61,7 +73,7 @@ Result<Throughput> load_throughput(const Json& load) {
   if (!offered) return error("no request was offered in it");
   const double succeeded = positive_at(load, "succeeded").value_or(0);
   const double good = std::clamp(number_at(load, "good").value_or(succeeded), 0.0, *offered);
-  Throughput throughput{.unit = "request", .attempts = *offered, .success = good / *offered};
+  Throughput throughput{.unit = "request", .success = good / *offered};
   if (const std::optional<double> seconds = positive_at(load, "duration_s")) {
     throughput.attempts_a_second = *offered / *seconds;
   }

@@ -25,7 +25,7 @@ Result<BenchFigures> read_bench(const std::string& path, Worksheet& sheet);
 struct Throughput {
   std::string unit;
   std::optional<double> attempts_a_second;  ///< Nothing if the result does not say how long it ran.
-  double attempts = 0;
+
   double success = 1;  ///< The share of attempts that met their targets.
   std::optional<double> input_tokens;
   std::optional<double> output_tokens;

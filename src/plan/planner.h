@@ -32,7 +32,9 @@ Planner cost_planner();
 
 std::vector<Planner> planners();
 
+struct Brief;
+
 /// The result document. Flags win over the brief.
-Result<Json> make_plan(const Planner& planner, const Entries& flags, const std::optional<std::string>& brief_path);
+Result<Json> make_plan(const Planner& planner, const Entries& flags, const Brief& brief);
 
 }  // namespace onpar::plan

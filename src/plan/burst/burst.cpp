@@ -177,7 +177,8 @@ void write_offers(const std::vector<Offer>& offers, Worksheet& sheet) {
                {"total_cost", total_cost(campaign, best.forecast), "Priced total", "money"},
                {"unpriced", best.forecast.bill.unpriced()},
                {"decision", decision_of(best.state())},
-               {"breaks", best.ids_in(State::broken), "Breaks"}});
+               {"breaks", best.ids_in(State::broken)},
+               {"obstacle", best.obstacle(), "Breaks"}});
   }
 }
 

@@ -80,7 +80,7 @@ Forecast forecast_of(const Campaign& campaign, const Design& design) {
                     .replication_interval = campaign.every,
                     .working = campaign.training};
   if (design.joins_home_gpus) {
-    // The gradients of every step cross the link, one way and then the other at the same time.
+    // The gradients of every step cross the link, both ways at once.
     const double steps = campaign.training / campaign.step;
     forecast.working *= campaign.gpus / (campaign.gpus + campaign.home_gpus * campaign.home_speed);
     forecast.waiting = steps * campaign.gradients / link;

@@ -113,7 +113,8 @@ std::vector<Condition> conditions_of(const Campaign& campaign, const Forecast& f
                "Have the data's owner approve when the staged data and the checkpoints are deleted."),
       restoring(campaign),
       rdma(campaign, forecast.design),
-      declared("budget-alarm", "A budget alarm is set", campaign.budget_alarm, "Set one that reaches someone on call."),
+      declared("budget-alarm", "A budget alarm is set", campaign.budget_alarm,
+               "Set an alarm on the spend that reaches someone on call."),
       declared("auto-shutdown", "The GPUs shut down by themselves", campaign.auto_shutdown,
                "Have the instances stop when the job ends or hangs."),
       {"progress", "Most of the paid time is work", met_if(working >= least_working_share),
@@ -139,6 +140,11 @@ std::vector<std::string> Option::ids_in(State wanted) const {
     if (condition.state == wanted) ids.emplace_back(condition.id);
   }
   return ids;
+}
+
+std::string Option::obstacle() const {
+  const std::vector<std::string> broken = ids_in(State::broken);
+  return broken.size() > 1 ? fmt::format("{} +{}", broken.front(), broken.size() - 1) : join(broken, "");
 }
 
 std::vector<Option> ranked_options(const Campaign& campaign) {

@@ -22,6 +22,9 @@ struct Option {
 
   [[nodiscard]] State state() const;
   [[nodiscard]] std::vector<std::string> ids_in(State wanted) const;
+
+  /// The first broken condition and a count of the rest, as in "staged +2". Empty if none is broken.
+  [[nodiscard]] std::string obstacle() const;
 };
 
 /// Every design, the one to recommend first.

@@ -68,7 +68,8 @@ void write_designs(const Campaign& campaign, const std::vector<Option>& options,
          {"total_cost", total_cost(campaign, forecast), campaign.gpu_price ? "Priced total" : "", "money"},
          {"unpriced", forecast.bill.unpriced()},
          {"decision", decision_of(option.state())},
-         {"breaks", option.ids_in(State::broken), "Breaks"}});
+         {"breaks", option.ids_in(State::broken)},
+         {"obstacle", option.obstacle(), "Breaks"}});
   }
 }
 

@@ -9,7 +9,7 @@ namespace onpar::plan {
 namespace {
 
 constexpr double most_layers = 1024;
-constexpr std::string_view mlp_width_key = "intermediate_size_mlp|intermediate_size|n_inner|ffn_hidden_size|ffn_dim";
+constexpr std::string_view mlp_width_key = "intermediate_size|n_inner|ffn_hidden_size|ffn_dim";
 constexpr std::string_view expert_count_key = "num_local_experts|num_experts|n_routed_experts";
 
 double hidden_of(const Config& config) { return config.size("hidden_size|n_embd|n_embed"); }
@@ -89,7 +89,7 @@ bool is_sparse(const Family& family, const Config& config, size_t index) {
 }
 
 Layer build_layer(const Family& family, const Config& config, std::string_view kind, size_t index) {
-  Layer layer{.blocks = std::min(family.norms, 2.0)};
+  Layer layer{.blocks = std::min(family.norms, 2.0), .is_parallel = config.flag("use_parallel_residual|parallel_attn")};
   if (kind == "linear_attention") {
     add_delta_net(config, layer);
   } else if (config.has("kv_lora_rank")) {
@@ -111,7 +111,7 @@ Layer build_layer(const Family& family, const Config& config, std::string_view k
   } else {
     const double width =
         family.is_gated ? config.size(mlp_width_key) : config.size(mlp_width_key, 4 * hidden_of(config));
-    add_mlp(family, config, width, layer);
+    add_mlp(family, config, config.size("intermediate_size_mlp", width), layer);
   }
   add_norms(family, config, family.norms, layer);
   return layer;
@@ -264,8 +264,8 @@ Model build_decoder(const Family& family, const Config& config) {
       model.max_context * config.size("qk_rope_head_dim", usual_attention(config).key_size * rotated_share(config));
   model.habits = {.norm_bytes = norm_bytes(family.norm),
                   .mlp_bytes = mlp_bytes(family, config),
-                  .fuses_qkv = family.fuses_qkv,
                   .rotates_part = rotated_share(config) < 1,
+                  .routes_in_fp32 = family.routes_in_fp32,
                   .drops_out = config.number("resid_pdrop|hidden_dropout|residual_dropout|dropout", 0) > 0,
                   .caps_logits = config.has("final_logit_softcapping")};
   // A family with no fixed count of norms lays out its own layers.

@@ -11,29 +11,41 @@ namespace {
 
 constexpr std::string_view attention_bias = "attention_bias";
 
-void learn_positions(const Family& /*family*/, const Config& config, Model& model) {
-  if (config.flag("add_cross_attention")) config.refuse("cross-attention is not known");
+void learn_positions(Model& model) {
   model.embedding += model.max_context * model.hidden;
   model.rotary_values = 0;
 }
 
-void adjust_opt(const Family& family, const Config& config, Model& model) {
+void adjust_gpt2(const Family& /*family*/, const Config& config, Model& model) {
+  if (config.flag("add_cross_attention")) config.refuse("cross-attention is not known");
+  learn_positions(model);
+  model.habits.keeps_fused_qkv = true;
+}
+
+/// It joins the rotated and the plain part of a head even when the plain part is empty.
+void adjust_phi3(const Family& /*family*/, const Config& /*config*/, Model& model) { model.habits.rotates_part = true; }
+
+void adjust_opt(const Family& /*family*/, const Config& config, Model& model) {
   if (config.size("word_embed_proj_dim", model.hidden) != model.hidden || !config.flag("do_layer_norm_before", true)) {
     config.refuse("OPT with a projected embedding or its norms last is not known");
   }
-  learn_positions(family, config, model);
+  if (model.max_context == 0) config.refuse("max_position_embeddings is missing");
+  learn_positions(model);
   model.embedding += 2 * model.hidden;  // Positions start at 2.
 }
 
 void adjust_bloom(const Family& /*family*/, const Config& /*config*/, Model& model) {
   model.small += 2 * model.hidden;  // A norm follows the embedding.
   model.rotary_values = 0;
-  model.habits.lacks_sdpa = true;
+  model.habits.score_bytes = 6;
 }
 
-void adjust_gptj(const Family& /*family*/, const Config& /*config*/, Model& model) { model.habits.lacks_sdpa = true; }
+void adjust_gptj(const Family& /*family*/, const Config& /*config*/, Model& model) { model.habits.score_bytes = 6; }
 
 void adjust_falcon(const Family& family, const Config& config, Model& model) {
+  // It always passes a mask, and does not repeat a lone KV head, which leaves PyTorch only its FP32 fallback.
+  model.habits.always_masks = true;
+  if (config.flag("multi_query") && !config.flag("new_decoder_architecture")) model.habits.score_bytes = 4;
   const double in_parallel = config.size("num_ln_in_parallel_attn", config.flag("new_decoder_architecture") ? 2 : 1);
   if (config.flag("parallel_attn", true) && in_parallel != 2) return;
   for (Layer& layer : model.layers) {
@@ -43,7 +55,8 @@ void adjust_falcon(const Family& family, const Config& config, Model& model) {
 }
 
 void adjust_gpt_oss(const Family& /*family*/, const Config& /*config*/, Model& model) {
-  model.habits.lacks_sdpa = true;  // Its attention sinks need the scores.
+  model.habits.score_bytes = 2;  // Its attention sinks need the scores.
+  model.habits.mlp_bytes = 14;   // Its clamped gate is written out in Python.
   for (Layer& layer : model.layers) {
     layer.experts.biases = layer.experts.count * (2 * layer.experts.width + model.hidden);
     layer.small += layer.experts.count + (layer.attention ? layer.attention->heads : 0);  // Router biases and sinks.
@@ -145,7 +158,7 @@ constexpr auto table = std::to_array<Family>({
      .qk_norm = QkNorm::shared_by_heads, .qkv_bias = attention_bias, .output_bias = attention_bias, .has_experts = true},
 
     {.types = "deepseek_v2 deepseek_v3 kimi_k2", .defaults = R"({"q_lora_rank": 1536, "kv_lora_rank": 512})",
-     .has_experts = true},
+     .has_experts = true, .routes_in_fp32 = true},
     {.types = "gpt_oss",
      .defaults = R"({"head_dim": 64, "attention_bias": true, "sliding_window": 128, "sliding_window_pattern": 2})",
      .norm = Norm::rms_in_fp32, .qkv_bias = attention_bias, .output_bias = attention_bias, .has_windows = true,
@@ -153,7 +166,7 @@ constexpr auto table = std::to_array<Family>({
     {.types = "glm4", .defaults = R"({"head_dim": 128, "attention_bias": true})", .norms = 4,
      .qkv_bias = attention_bias},
     {.types = "glm4_moe", .defaults = R"({"use_qk_norm": false, "n_shared_experts": 1, "first_k_dense_replace": 1})",
-     .qk_norm = QkNorm::shared_by_heads, .qkv_bias = attention_bias, .has_experts = true},
+     .qk_norm = QkNorm::shared_by_heads, .qkv_bias = attention_bias, .has_experts = true, .routes_in_fp32 = true},
     {.types = "minimax_m2", .defaults = R"({"head_dim": 128})", .qk_norm = QkNorm::across_heads, .has_experts = true},
     {.types = "seed_oss", .defaults = R"({"head_dim": 128, "attention_bias": true})", .qkv_bias = attention_bias,
      .output_bias = "attention_out_bias", .mlp_bias = "mlp_bias"},
@@ -181,7 +194,7 @@ constexpr auto table = std::to_array<Family>({
     {.types = "phi", .defaults = R"({"qk_layernorm": false, "hidden_act": "gelu_new", "partial_rotary_factor": 0.5})",
      .norm = Norm::layer, .norms = 1, .qk_norm = QkNorm::shared_by_heads, .qkv_bias = always, .output_bias = always,
      .mlp_bias = always, .head_bias = always, .is_gated = false},
-    {.types = "phi3", .has_windows = true, .fuses_qkv = true},
+    {.types = "phi3", .has_windows = true, .adjust = adjust_phi3},
     {.types = "phimoe", .norm = Norm::layer, .qkv_bias = attention_bias, .output_bias = attention_bias,
      .head_bias = "lm_head_bias", .has_windows = true, .has_experts = true},
 
@@ -204,28 +217,28 @@ constexpr auto table = std::to_array<Family>({
      .mlp_bias = "mlp_bias", .is_gated = false},
     {.types = "nemotron_h",
      .defaults = R"({"conv_kernel": 4, "n_groups": 8, "mamba_ssm_cache_dtype": "float32"})", .norm = Norm::rms_in_fp32,
-     .norms = 0, .mlp_bias = "mlp_bias", .is_gated = false, .adjust = build_nemotron_h},
+     .norms = 0, .mlp_bias = "mlp_bias", .is_gated = false, .routes_in_fp32 = true, .adjust = build_nemotron_h},
 
     {.types = "gpt2",
      .defaults = R"({"tie_word_embeddings": true, "activation_function": "gelu_new", "n_positions": 1024,
                      "resid_pdrop": 0.1})",
      .norm = Norm::layer, .qkv_bias = always, .output_bias = always, .mlp_bias = always, .is_gated = false,
-     .fuses_qkv = true, .adjust = learn_positions},
+     .adjust = adjust_gpt2},
     {.types = "gpt_bigcode", .defaults = R"({"tie_word_embeddings": true, "multi_query": true, "n_positions": 1024})",
      .norm = Norm::layer, .qkv_bias = always, .output_bias = always, .mlp_bias = always, .is_gated = false,
-     .fuses_qkv = true, .adjust = learn_positions},
-    {.types = "gpt_neox", .defaults = R"({"attention_bias": true, "rotary_pct": 0.25})", .norm = Norm::layer,
-     .qkv_bias = attention_bias, .output_bias = attention_bias, .mlp_bias = always, .is_gated = false,
-     .fuses_qkv = true},
+     .adjust = adjust_gpt2},
+    {.types = "gpt_neox", .defaults = R"({"attention_bias": true, "rotary_pct": 0.25, "use_parallel_residual": true})",
+     .norm = Norm::layer, .qkv_bias = attention_bias, .output_bias = attention_bias, .mlp_bias = always,
+     .is_gated = false},
     {.types = "gptj", .norm = Norm::layer, .norms = 1, .mlp_bias = always, .head_bias = always, .is_gated = false,
      .adjust = adjust_gptj},
     {.types = "opt", .defaults = R"({"tie_word_embeddings": true, "enable_bias": true, "activation_function": "relu"})",
      .norm = Norm::layer, .qkv_bias = "enable_bias", .output_bias = "enable_bias", .mlp_bias = "enable_bias",
      .is_gated = false, .adjust = adjust_opt},
     {.types = "bloom", .defaults = tied, .norm = Norm::layer, .qkv_bias = always, .output_bias = always,
-     .mlp_bias = always, .is_gated = false, .fuses_qkv = true, .adjust = adjust_bloom},
-    {.types = "falcon", .defaults = R"({"tie_word_embeddings": true, "multi_query": true})", .norm = Norm::layer,
-     .norms = 1, .qkv_bias = "bias", .output_bias = "bias", .mlp_bias = "bias", .is_gated = false, .fuses_qkv = true,
+     .mlp_bias = always, .is_gated = false, .adjust = adjust_bloom},
+    {.types = "falcon", .defaults = R"({"tie_word_embeddings": true, "multi_query": true, "parallel_attn": true})",
+     .norm = Norm::layer, .norms = 1, .qkv_bias = "bias", .output_bias = "bias", .mlp_bias = "bias", .is_gated = false,
      .adjust = adjust_falcon},
     {.types = "starcoder2", .defaults = R"({"tie_word_embeddings": true, "use_bias": true})", .norm = Norm::layer,
      .qkv_bias = "use_bias", .output_bias = "use_bias", .mlp_bias = "use_bias", .is_gated = false, .has_windows = true},

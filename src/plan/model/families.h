@@ -35,7 +35,7 @@ struct Family {
   bool is_gated = true;
   bool has_windows = false;
   bool has_experts = false;
-  bool fuses_qkv = false;
+  bool routes_in_fp32 = false;
   void (*adjust)(const Family&, const Config&, Model&) = nullptr;  ///< For what the fields above cannot say.
 };
 

@@ -50,6 +50,7 @@ struct Layer {
   double mlp_width = 0;
   double norms = 0;          ///< How many act on the hidden state.
   double blocks = 0;         ///< How many separate hidden states its matrices read.
+  bool is_parallel = false;  ///< Attention and the MLP start from the same state, so their norms keep one input.
   double qk_norm_width = 0;  ///< Values a token that pass a norm inside attention.
 
   [[nodiscard]] double parameters() const;
@@ -58,11 +59,13 @@ struct Layer {
 
 /// What transformers' code for an architecture keeps for the backward pass.
 struct Habits {
-  double norm_bytes = 6;  ///< For each value, apart from the norm's output.
-  double mlp_bytes = 8;   ///< For each unit of the MLP's width.
-  bool fuses_qkv = false;
-  bool rotates_part = false;  ///< Of each head, which leaves queries in a layout that costs a copy.
-  bool lacks_sdpa = false;
+  double norm_bytes = 6;         ///< For each value, apart from the norm's output.
+  double mlp_bytes = 8;          ///< For each unit of the MLP's width.
+  double score_bytes = 0;        ///< For each attention score, where no flash kernel can be used.
+  bool keeps_fused_qkv = false;  ///< With no rotation to copy them, the queries hold on to the whole product.
+  bool rotates_part = false;     ///< Of each head, which leaves queries in a layout that costs a copy.
+  bool always_masks = false;
+  bool routes_in_fp32 = false;
   bool drops_out = false;
   bool caps_logits = false;
 };

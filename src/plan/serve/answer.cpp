@@ -126,8 +126,8 @@ void write_floors(const Service& service, const Floors& floors, Worksheet& sheet
 std::vector<Cell> trial_cells(const Service& service, const Trial& trial) {
   const bool is_open = trial.will_do() && !knows_cache(service);
   return {{"shape", describe(trial.shape), "Shape"},
-          {"gpus", trial.shape.gpus()},
-          {"visible_gib", in_gib(trial.budget.visible), "GiB each", "gib"},
+          {"gpus", trial.shape.gpus(), "GPUs", "count"},
+          {"visible_gib", in_gib(trial.budget.visible), "GiB", "gib"},
           {"kv_tokens", if_cache_known(service, trial.budget.pool_tokens), "KV tokens", "count"},
           {"max_concurrency", if_cache_known(service, trial.budget.most_requests), "Requests", "count"},
           {"ttft_floor_s", floor_of(trial, &Floors::first_token), "TTFT floor", "seconds"},
@@ -163,10 +163,17 @@ void write_caveats(const Service& service, const Trial& trial, Worksheet& sheet)
   }
 }
 
+/// "an NVLink node of h100-sxm (TP 8)".
+std::string place_of(const Shape& shape) {
+  const std::string place = fmt::format("{} of {}", size_class(shape), shape.chip.name);
+  if (shape.slice) return fmt::format("{} ({})", place, shape.slice->profile);
+  return shape.gpus() == 1 ? place : fmt::format("{} ({})", place, describe(shape));
+}
+
 void conclude(const Service& service, std::span<const Trial> trials, Worksheet& sheet) {
   const Trial& trial = trials.back();
   const Budget& budget = trial.budget;
-  const std::string where = fmt::format("{} ({})", trial.shape.chip.name, describe(trial.shape));
+  const std::string where = place_of(trial.shape);
   if (!budget.fits()) {
     const std::string room = budget.pool > 0
                                  ? fmt::format("{} is left for the KV cache, and {} would take {}",
@@ -183,9 +190,9 @@ void conclude(const Service& service, std::span<const Trial> trials, Worksheet& 
     sheet.conclude(Verdict::unknown, fmt::format("The weights fit on {}, leaving {} for a KV cache of unknown size.",
                                                  where, gib_text(budget.pool)));
   } else {
-    std::string summary = fmt::format(
-        "It fits on {}: {}, with room for {} of {} tokens.", size_class(trial.shape), where,
-        counted(static_cast<int64_t>(std::min(budget.most_requests, 1e15)), "request"), count_text(service.context));
+    std::string summary = fmt::format("It fits on {}, with room for {} of {} tokens.", where,
+                                      counted(static_cast<int64_t>(std::min(budget.most_requests, 1e15)), "request"),
+                                      count_text(service.context));
     if (trials.size() > 1) {
       const Trial& smaller = trials[trials.size() - 2];
       summary += fmt::format(" The next smaller shape ({}) is {}.", describe(smaller.shape), outcome_of(smaller));
@@ -209,7 +216,11 @@ void write_answer(const Service& service, std::span<const Trial> trials, Workshe
   write_budget(service, chosen.budget, sheet);
   if (chosen.floors) write_floors(service, *chosen.floors, sheet);
   sheet.table("shapes", fmt::format("Shapes of {}, from the smallest", chosen.shape.chip.name));
-  for (const Trial& trial : trials) sheet.row(trial_cells(service, trial));
+  for (const Trial& trial : trials) {
+    // Once no slice will do, the largest speaks for them all.
+    const bool is_outdone = trial.shape.slice && !chosen.shape.slice && (&trial + 1)->shape.slice;
+    if (!is_outdone) sheet.row(trial_cells(service, trial));
+  }
   write_arithmetic(service, chosen, sheet);
   write_caveats(service, chosen, sheet);
   conclude(service, trials, sheet);

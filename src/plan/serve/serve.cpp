@@ -35,11 +35,14 @@ constexpr auto keys = std::to_array<Key>({
     price_key,
 });
 
-Result<Quantization> weights_of(const Settings& settings, const Workload& workload) {
+Result<Quantization> weights_of(const Settings& settings, const Workload& workload, Worksheet& sheet) {
   const std::string wanted = settings.text("weights");
   if (wanted.empty() || (workload.stored && workload.stored->name == wanted)) return workload.stored;
   Quantization format = named_quantization(wanted);
-  format.is_in_checkpoint = !workload.stored;
+  // As it loads, an engine can only round 16-bit weights to FP8.
+  const bool is_stored_plain = workload.stored && workload.stored->bits == 16;
+  format.is_in_checkpoint = !is_stored_plain || (format.bits < 16 && wanted != "fp8");
+  if (format.is_in_checkpoint) sheet.assume("checkpoint", "one that is stored as " + wanted, "derived");
   return format;
 }
 
@@ -48,7 +51,7 @@ Result<Service> read_service(const Settings& settings, Worksheet& sheet) {
   const double limit = workload.model.max_context > 0 ? workload.model.max_context : usual_context;
   const double context = settings.find("context").value_or(std::min(usual_context, limit));
   Service service{.model = workload.model,
-                  .weights = ONPAR_TRY(weights_of(settings, workload)),
+                  .weights = ONPAR_TRY(weights_of(settings, workload, sheet)),
                   .runtime = runtimes()[static_cast<size_t>(settings["runtime"])],
                   .utilization = settings["utilization"],
                   .kv_bytes_a_token = settings.find("kv-per-token"),
@@ -71,10 +74,9 @@ Result<Service> read_service(const Settings& settings, Worksheet& sheet) {
   }
   if (!settings.is_given("context")) sheet.assume("context", count_text(context), "default");
   if (!settings.is_given("prompt")) sheet.assume("prompt", count_text(service.prompt), "default");
-  if (!settings.is_given("weights")) sheet.assume("weights", service.weights.name, "config");
-  if (service.weights.bits < 16 && !service.weights.is_in_checkpoint && service.weights.name != "fp8") {
-    sheet.assume("checkpoint", fmt::format("one that is already quantized as {}", service.weights.name), "derived");
-  }
+  if (!settings.is_given("weights"))
+    sheet.assume("weights", service.weights.name, settings.is_given("model") ? "config" : "default");
+
   return service;
 }
 

@@ -87,7 +87,7 @@ std::string size_class(const Shape& shape) {
 std::string describe(const Shape& shape) {
   if (shape.slice) return fmt::format("MIG {}", shape.slice->profile);
   if (shape.gpus() == 1) return "1 GPU";
-  return fmt::format("{} GPUs, TP {}{}", shape.gpus(), shape.tp, shape.pp > 1 ? fmt::format(" x PP {}", shape.pp) : "");
+  return fmt::format("TP {}{}", shape.tp, shape.pp > 1 ? fmt::format(" x PP {}", shape.pp) : "");
 }
 
 std::string outcome_of(const Trial& trial) {

@@ -30,7 +30,7 @@ std::vector<Trial> climb(const Service& service, const hardware::Datasheet& chip
 /// "a MIG slice", "one GPU", "2 GPUs", "an NVLink node" or "3 nodes".
 std::string size_class(const Shape& shape);
 
-/// "MIG 1g.10gb", "1 GPU", "16 GPUs, TP 8 x PP 2".
+/// "MIG 1g.10gb", "1 GPU", "TP 8 x PP 2".
 std::string describe(const Shape& shape);
 
 /// "fits", or what stands in the way.

@@ -13,7 +13,7 @@ namespace {
 
 // Real jobs miss an estimate further on the slow side than on the fast one.
 constexpr double fastest_step = 0.9;
-constexpr double slowest_step = 1.3;
+constexpr double slowest_step = 1.5;
 constexpr double usual_stall = 60;
 
 std::string_view name_of(Recompute recompute) { return split(recompute_names, '|')[static_cast<size_t>(recompute)]; }
@@ -99,7 +99,7 @@ void write_memory(const Job& job, const Estimate& estimate, Worksheet& sheet) {
 void write_memory_arithmetic(const Job& job, const Estimate& estimate, Worksheet& sheet) {
   const auto& [layout, memory, time] = estimate;
   const StateBytes each = state_bytes(job);
-  constexpr std::array sharded{"nothing", "the last", "the last two", "all three"};
+  constexpr std::array sharded{"nothing", "the optimizer's", "all but the weights", "all"};
   sheet.work("State",
              fmt::format("{} parameters on a GPU x ({} B weights + {} gradients + {} optimizer){}",
                          count_text(memory.holding.total()), each.weights, each.gradients, each.optimizer,
@@ -188,7 +188,9 @@ std::string write_ranges(const Job& job, const Run& run, const Estimate& estimat
   const std::array stretches = write_checkpoint(job, run, sheet);
   const double step = estimate.time.total();
   const std::array steps{step * fastest_step, step, step * slowest_step};
-  sheet.table("ranges", "Estimates");
+  sheet.table("ranges", estimate.memory.needed <= job.cluster.chip.visible_bytes()
+                            ? "Estimates"
+                            : "Estimates, if there were the memory");
   const auto range = [&](std::string_view key, std::string_view title, std::string (*text)(double), const auto& at) {
     const double low = std::min(at(0), at(2));
     const double high = std::max(at(0), at(2));

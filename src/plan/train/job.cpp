@@ -8,7 +8,7 @@ namespace onpar::plan::train {
 double Cluster::nodes() const { return std::ceil(gpus / gpus_per_node); }
 
 bool Job::stores_scores() const {
-  return !has_flash_attention || (stack == Stack::transformers && model.habits.lacks_sdpa);
+  return !has_flash_attention || (stack == Stack::transformers && model.habits.score_bytes > 0);
 }
 
 StateBytes state_bytes(const Job& job) {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 #include "hardware/datasheet.h"
-#include "hardware/fabric_links.h"
 #include "plan/model/model.h"
 
 namespace onpar::plan::train {
@@ -23,7 +23,7 @@ struct Cluster {
   hardware::Datasheet chip;
   double gpus = 1;
   double gpus_per_node = 8;
-  hardware::Network network;
+
   double matmul = 0;
   double fp8_matmul = 0;
   double memory = 0;

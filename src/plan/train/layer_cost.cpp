@@ -33,19 +33,21 @@ double attention_bytes(const Job& job, const Attention& attention) {
 
   // A window needs a mask, and with a mask keys and values are repeated for every head.
   const Habits& habits = job.model.habits;
-  const bool is_masked = attention.window > 0 && job.sequence >= attention.window;
+  const bool is_masked = habits.always_masks || (attention.window > 0 && job.sequence >= attention.window);
   const double kv_heads = is_masked || job.stores_scores() ? attention.heads : attention.kv_heads;
-  double bytes = queries + output + kv_heads * per_kv_head;
+  const bool is_all_fp32 = habits.score_bytes == 4;
+  double bytes = (queries + kv_heads * per_kv_head) * (is_all_fp32 ? 2 : 1) + output;
   if (is_masked && !job.stores_scores()) bytes += 2 * job.sequence;
   if (habits.rotates_part || attention.latent > 0) bytes += output;
-  // With learned positions nothing copies the queries, so the whole fused product stays beside the cache's copy.
-  if (habits.fuses_qkv && job.model.rotary_values == 0) bytes += attention.kv_heads * per_kv_head;
+  if (habits.keeps_fused_qkv) bytes += attention.kv_heads * per_kv_head;
   return bytes;
 }
 
 double score_bytes(const Job& job) {
-  const bool is_upcast = job.stack == Stack::transformers && job.model.type != "gpt_oss";
-  return (is_upcast ? 6 : 2) + (job.model.habits.drops_out ? 3 : 0);
+  const Habits& habits = job.model.habits;
+  // transformers takes the softmax in FP32 and rounds it. Dropout adds its mask and its output.
+  const double in_transformers = habits.score_bytes > 0 ? habits.score_bytes : 6;
+  return (job.stack == Stack::transformers ? in_transformers : 2) + (habits.drops_out ? 3 : 0);
 }
 
 void add_attention(const Job& job, const Layer& layer, double tp, LayerCost& cost) {
@@ -88,6 +90,8 @@ LayerCost cost_of(const Job& job, const Layer& layer, double tp) {
   const double dropout_masks = job.model.habits.drops_out ? blocks : 0;
   cost.saved =
       hidden * ((layer.norms * norm_bytes(job) + dropout_masks) / shards + 2 * layer.blocks / input_shards(job, tp));
+  if (layer.is_parallel && layer.norms == 2) cost.saved -= 2 * hidden / shards;
+  if (experts.count > 0 && job.model.habits.routes_in_fp32) cost.saved += 4 * hidden / shards;
   // Each routed copy of a token is kept on its way in and on its way out.
   cost.saved += (mlp_bytes(job) * (layer.mlp_width + routed_width) + 4 * experts.active * experts.input) / tp;
   if (layer.recurrence) cost.saved += 6 * layer.recurrence->width / tp;

@@ -6,6 +6,9 @@ namespace onpar::plan::train {
 namespace {
 
 constexpr double flash_share_of_matmul = 0.6;
+// Seconds: the host's for both passes of a layer, and those of one step round a ring.
+constexpr double eager_launches = 3.5e-3;
+constexpr double fused_launches = 1e-3;
 constexpr double hop_in_node = 1e-6;
 constexpr double hop_between_nodes = 5e-6;
 
@@ -56,6 +59,12 @@ constexpr Passes eager_passes{3.5, 5.5};
 constexpr Passes fused_passes{2, 3};
 constexpr Passes score_passes{2.6, 3.8};
 
+/// A narrow product spends about one tile's width on starting and finishing. Rates are quoted for a width of 8,192.
+double narrowness(const Job& job, const Layout& layout) {
+  constexpr double tile = 128;
+  return job.model.has_shape ? (1 + tile * layout.tp / job.model.hidden) / (1 + tile / 8192) : 1;
+}
+
 /// Of one micro-batch.
 void add_compute(const Job& job, const LayerCost& layer, const Layout& layout, const Stage& stage, StepTime& time) {
   const Cluster& cluster = job.cluster;
@@ -68,7 +77,7 @@ void add_compute(const Job& job, const LayerCost& layer, const Layout& layout, c
   const double logits = stage.is_last ? tokens * job.model.vocabulary / layout.tp : 0;
 
   const double flops = layer.matmul_flops * (is_full ? 4 : 3) + (is_by_operator ? layer.skipped_flops : 0);
-  time.matmul = work * flops / (job.uses_fp8 ? cluster.fp8_matmul : cluster.matmul) +
+  time.matmul = work * flops / (job.uses_fp8 ? cluster.fp8_matmul : cluster.matmul) * narrowness(job, layout) +
                 6 * logits * job.model.hidden / cluster.matmul;
 
   // A flash kernel works the scores out again in its backward pass.
@@ -86,7 +95,8 @@ void add_compute(const Job& job, const LayerCost& layer, const Layout& layout, c
   constexpr double loss_bytes_a_logit = 40;
   time.elementwise = (activations + accumulation + loss_bytes_a_logit * logits) / cluster.memory;
 
-  const double launching = stage.layers * (job.is_fused() ? 1e-3 : 2.5e-3) * (is_full || is_by_operator ? 4.0 / 3 : 1);
+  const double launching =
+      stage.layers * (job.is_fused() ? fused_launches : eager_launches) * (is_full || is_by_operator ? 4.0 / 3 : 1);
   time.host = std::max(launching - time.matmul - time.attention - time.elementwise, 0.0);
 }
 
@@ -102,7 +112,7 @@ void add_model_parallelism(const Job& job, const LayerCost& layer, const Layout&
   time.tensor = stage.layers * layer.reductions * (2 * passes + gathers_again) *
                 Group(cluster, layout.tp, 1).gather(hidden_bytes);
   const double ring = Group(cluster, layout.cp, layout.tp).gather(tokens * layout.cp * layer.kv_bytes);
-  time.context = exposed(stage.layers * (passes + 1) * ring, time.attention);
+  time.context = stage.layers * (passes + 1) * ring;
   time.expert =
       stage.layers * 2 * passes * Group(cluster, layout.ep, layout.tp).all_to_all(tokens * layer.routed_bytes);
   if (layout.pp > 1) {

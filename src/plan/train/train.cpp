@@ -4,6 +4,7 @@
 
 #include "base/quantity_text.h"
 #include "base/text.h"
+#include "hardware/fabric_links.h"
 #include "plan/measured.h"
 #include "plan/planner.h"
 #include "plan/reliability.h"
@@ -81,11 +82,11 @@ Result<Cluster> read_cluster(const Settings& settings, Worksheet& sheet) {
 
   // An H100 sustains 677 of its 989 BF16 TFLOP/s, held down by power, and 1,283 of 1,979 in FP8. Older chips get
   // nearer.
-  const double sustained = chip.fp8_tflops > 0 ? 0.685 : 0.75;
+  const double sustained = chip.fp8_tflops > 0 ? 0.685 : 0.81;
   return Cluster{.chip = chip,
                  .gpus = settings["gpus"],
                  .gpus_per_node = static_cast<double>(chip.gpus_per_node),
-                 .network = network,
+
                  .matmul = sustained * chip.bf16_tflops * 1e12,
                  .fp8_matmul = 0.65 * chip.fp8_tflops * 1e12,
                  .memory = 0.9 * chip.memory_gbs * 1e9,

@@ -1,0 +1,110 @@
+#include <set>
+
+#include "base/text.h"
+#include "plan/model/families.h"
+#include "planning.h"
+#include "support/locations.h"
+
+namespace onpar::plan {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+using Models = Planning;
+
+constexpr std::string_view serve = "serve --gpu h100-sxm --tp 1";
+
+TEST_F(Models, CountsEveryFamilyAsTransformersDoes) {
+  const std::string recorded = test::content_of(test::project_file("tests/recordings/plan/architectures.jsonl"));
+  std::set<const Family*> seen;
+  for (const std::string_view line : split(trim(recorded), '\n')) {
+    const Json row = Json::parse(line);
+    EXPECT_EQ(plan(serve, row["config"])["parameters"], row["parameters"]) << line;
+    seen.insert(family_of(text_at(row["config"], "model_type")));
+  }
+  EXPECT_EQ(seen.size(), families().size());
+}
+
+TEST_F(Models, CountsPublishedConfigs) {
+  SKIP_WITHOUT_CORPUS();
+  const std::string sources = test::content_of(test::corpus_file("models/SOURCES.tsv"));
+  const std::vector<std::string_view> lines = split(trim(sources), '\n');
+  ASSERT_GT(lines.size(), 10);
+  for (const std::string_view line : std::span(lines).subspan(1)) {
+    const std::vector<std::string_view> cells = split(line, '\t');
+    const Json found = plan(serve, test::content_of(test::corpus_file(fmt::format("models/{}", cells[0]))));
+    const double vision = *parse_number(cells[8]);
+    EXPECT_EQ(found["parameters"], *parse_number(cells[5]) - vision) << cells[0];
+    EXPECT_EQ(found["kv_bytes_per_token"], *parse_integer(cells[9])) << cells[0];
+    EXPECT_THAT(found["encoder_parameters_estimate"], IsWithin(0.1, vision)) << cells[0];
+  }
+}
+
+TEST_F(Models, CountsOnlyTheExpertsThatATokenVisitsAsActive) {
+  const Json found = plan(serve, mixtral);
+  EXPECT_EQ(found["parameters"], 46'702'792'704);
+  EXPECT_EQ(found["active_parameters"], 12'879'925'248);
+}
+
+TEST_F(Models, ReadsWhatPythonWrites) {
+  const std::string text =
+      R"({"time_step_limit": [0.0, Infinity], "a": NaN, "b": "NaN \" Infinity", )" + llama_8b.dump().substr(1);
+  EXPECT_EQ(plan(serve, text)["parameters"], 8'030'261'248);
+  EXPECT_EQ(plan(serve, "\xEF\xBB\xBF" + llama_8b.dump(2))["parameters"], 8'030'261'248);
+}
+
+TEST_F(Models, LooksInsideTextConfigAndFillsInItsDefaults) {
+  const Json gemma_4b = Json::parse(R"({"model_type": "gemma3", "text_config": {"model_type": "gemma3_text",
+      "hidden_size": 2560, "intermediate_size": 10240, "num_hidden_layers": 34, "sliding_window": 1024}})");
+  EXPECT_EQ(plan(serve, gemma_4b)["parameters"], 3'880'263'168);
+}
+
+TEST_F(Models, GivesFalconOneKvHeadUnlessItIsTheNewDecoder) {
+  const Json falcon = {{"model_type", "falcon"},    {"num_hidden_layers", 32}, {"hidden_size", 4544},
+                       {"num_attention_heads", 71}, {"num_kv_heads", 71},      {"vocab_size", 65024}};
+  EXPECT_EQ(plan(serve, falcon)["kv_bytes_per_token"], 2 * 32 * 64 * 2);
+  EXPECT_EQ(plan(serve, changed(falcon, {{"new_decoder_architecture", true}}))["kv_bytes_per_token"],
+            2 * 32 * 71 * 64 * 2);
+}
+
+TEST_F(Models, QuantizesOnlyTheMatricesThatTheCheckpointDoes) {
+  const auto gib = [&](const char* settings) {
+    return plan(serve, changed(llama_8b, {{"quantization_config", Json::parse(settings)}}))["weights_gib"];
+  };
+  EXPECT_THAT(gib(R"({"quant_method": "fp8", "ignored_layers": ["lm_head", "model.layers.0.mlp.gate"]})"),
+              IsWithin(0.001, 8.46));
+  EXPECT_THAT(gib(R"({"quant_method": "gptq", "bits": 4, "group_size": 128})"), IsWithin(0.002, 5.334));
+  // Attention is 1.25 GiB in FP8, and one whole layer is 0.203.
+  EXPECT_THAT(gib(R"({"quant_method": "fp8", "ignore": ["re:.*self_attn.*"]})"), IsWithin(0.001, 8.457 + 1.25));
+  EXPECT_THAT(gib(R"({"quant_method": "fp8", "exclude_modules": ["model.layers.3*"]})"),
+              IsWithin(0.001, 8.457 + 0.203));
+  EXPECT_THAT(gib(R"({"quant_method": "compressed-tensors", "config_groups": {"a": {"weights": {"num_bits": 4,
+                      "type": "float", "group_size": 16}}}})"),
+              IsWithin(0.001, 1.957 + 6.5 * 4.5 / 8));
+}
+
+TEST_F(Models, RefusesWhatItDoesNotKnowByName) {
+  EXPECT_THAT(refusal(serve, changed(llama_8b, {{"model_type", "made_up"}})),
+              AllOf(HasSubstr("'made_up'"), HasSubstr("--parameters")));
+  EXPECT_THAT(refusal(serve, changed(llama_8b, {{"num_hidden_layers", 1}, {"layer_types", {"conv"}}})),
+              HasSubstr("'conv'"));
+  const Json odd = changed(llama_8b, {{"quantization_config", {{"quant_method", "aqlm"}}}});
+  EXPECT_THAT(refusal(serve, odd), AllOf(HasSubstr("'aqlm'"), HasSubstr("--weights")));
+  EXPECT_EQ(plan("serve --gpu h100-sxm --weights int4", odd)["verdict"], "pass");
+}
+
+TEST_F(Models, RefusesImpossibleSizes) {
+  const auto with = [&](const char* key, const Json& value) {
+    return refusal(serve, changed(llama_8b, {{key, value}}));
+  };
+  EXPECT_THAT(with("hidden_size", nullptr), HasSubstr("config.json: hidden_size is missing"));
+  EXPECT_THAT(with("intermediate_size", nullptr), HasSubstr(" intermediate_size is missing"));
+  EXPECT_THAT(with("vocab_size", "big"), HasSubstr("vocab_size must be a number"));
+  EXPECT_THAT(with("num_attention_heads", 0), HasSubstr("must be above zero"));
+  EXPECT_THAT(with("num_key_value_heads", 5), HasSubstr("5 KV heads do not divide 32"));
+  EXPECT_THAT(with("num_hidden_layers", 1e7), HasSubstr("the limit is 1024"));
+  EXPECT_THAT(refusal(serve, "[1]"), HasSubstr("not a Hugging Face config.json"));
+}
+
+}  // namespace
+}  // namespace onpar::plan
