@@ -45,7 +45,7 @@ std::string money_text(double amount) {
 std::string size_text(double bytes) {
   constexpr std::array names{"B", "kB", "MB", "GB", "TB"};
   size_t unit = 0;
-  for (; bytes >= 1000 && unit + 1 < names.size(); ++unit) bytes /= 1000;
+  for (; bytes >= 999.95 && unit + 1 < names.size(); ++unit) bytes /= 1000;
   return fmt::format("{} {}", number_text(bytes), names[unit]);
 }
 

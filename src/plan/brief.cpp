@@ -12,10 +12,25 @@
 namespace onpar::plan {
 namespace {
 
-constexpr int64_t brief_version = 1;
+constexpr std::string_view brief_version = "1";
 constexpr int64_t max_brief_bytes = mib;
 constexpr size_t max_alternatives = 256;
 constexpr std::ptrdiff_t max_dots_in_a_line = 200;  // toml++ does not bound the nesting of dotted keys.
+
+/// Without what pasting from a page or a chat adds: a code fence, and spaces that do not break.
+std::string unpasted(const std::vector<std::string_view>& lines) {
+  constexpr std::string_view hard_space = "\u00A0";
+  std::string text;
+  for (std::string_view line : lines) {
+    if (line.starts_with("```")) line = "";
+    for (size_t at = 0; (at = line.find(hard_space)) != std::string_view::npos;
+         line.remove_prefix(at + hard_space.size())) {
+      text.append(line.substr(0, at)) += ' ';
+    }
+    text.append(line) += '\n';
+  }
+  return text;
+}
 
 Result<toml::table> parse_toml(std::string_view text) {
   const std::vector<std::string_view> lines = split(text, '\n');
@@ -24,7 +39,7 @@ Result<toml::table> parse_toml(std::string_view text) {
   }
   if (trim(text).starts_with('{')) return error("it is JSON, and a brief is TOML. A config.json goes after --model");
   try {
-    return toml::parse(text);
+    return toml::parse(unpasted(lines));
   } catch (const toml::parse_error& failure) {
     return error("line {}: {}. A value with a unit goes in plain quotes, as in link = \"10 Gb/s\"",
                  failure.source().begin.line, printable(failure.description()));
@@ -55,7 +70,7 @@ class BriefReader {
   BriefReader(const std::string& path, const Planner& planner) : path_(path), planner_(planner) {}
 
   Result<Brief> read(const toml::table& document) {
-    if (const toml::node* version = document.get("version"); version && version->value<int64_t>() != brief_version) {
+    if (const toml::node* version = document.get("version"); version && text_of(*version) != brief_version) {
       return error("line {}: this onpar reads briefs of version {}", version->source().begin.line, brief_version);
     }
     for (const auto& [typed, value] : document) {

@@ -72,7 +72,7 @@ Result<Throughput> load_throughput(const Json& load) {
   const std::optional<double> offered = positive_at(load, "offered");
   if (!offered) return error("no request was offered in it");
   const double succeeded = positive_at(load, "succeeded").value_or(0);
-  const double good = std::clamp(number_at(load, "good").value_or(succeeded), 0.0, *offered);
+  const double good = std::clamp(number_at(member(load, "goodput"), "requests").value_or(succeeded), 0.0, *offered);
   Throughput throughput{.unit = "request", .success = good / *offered};
   if (const std::optional<double> seconds = positive_at(load, "duration_s")) {
     throughput.attempts_a_second = *offered / *seconds;

@@ -21,6 +21,12 @@ TEST_F(Briefs, OneBriefServesSeveralPlansAndFlagsWin) {
   EXPECT_EQ(test::value_of(attempt("serve", {}, brief))["inputs"][0]["note"], "this plan does not use micro_batch");
 }
 
+TEST_F(Briefs, ReadsOneThatWasPasted) {
+  EXPECT_EQ(plan("cost", {}, "\xEF\xBB\xBF```toml\nversion = '1'\ngpus\u00A0= 3\nthroughput = '1\u00A0200/min'\n```")
+                ["capacity_per_second"],
+            20);
+}
+
 TEST_F(Briefs, PointsAtTheLineAndSuggests) {
   EXPECT_THAT(refusal("burst", {}, "\ndatset = '1 TB'"),
               HasSubstr("brief.toml: line 2: unknown key 'datset'. Did you mean dataset?"));

@@ -61,8 +61,8 @@ TEST_F(Costs, ComparesShapesByTheCostOfAGoodResult) {
 }
 
 TEST_F(Costs, TakesThroughputFromLoadAndDiagnose) {
-  const Json load = plan(priced + result("load", R"({"offered": 600, "succeeded": 500, "good": 300, "duration_s": 60,
-                                                     "output_tokens": 50000})",
+  const Json load = plan(priced + result("load", R"({"offered": 600, "succeeded": 500, "duration_s": 60,
+      "goodput": {"requests": 300}, "output_tokens": 50000})",
                                          "fail"));
   EXPECT_THAT(load["cost_per_result"], IsWithin(1e-6, 2e-4));
   EXPECT_THAT(load["cost_per_million_tokens"], IsWithin(1e-6, 2));

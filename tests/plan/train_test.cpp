@@ -26,8 +26,8 @@ TEST_F(Train, MatchesPeaksMeasuredOnAGpu) {
     EXPECT_THAT(found["peak_allocated_bytes"], IsWithin(0.02, row["peak_allocated_bytes"].get<double>())) << line;
     moments.insert(text_at(found, "peak_moment"));
   }
-  EXPECT_THAT(moments,
-              testing::IsSupersetOf({"the loss", "the last layer's backward pass", "the embedding's backward pass"}));
+  EXPECT_THAT(moments, testing::IsSupersetOf({"the loss", "the first layer's backward pass",
+                                              "the embedding's backward pass", "the optimizer"}));
 }
 
 TEST_F(Train, AnUnfusedOptimizerCanBeThePeak) {

@@ -227,7 +227,7 @@ void write_answer(const Service& service, std::span<const Trial> trials, Workshe
 }
 
 void write_chips(const Service& service, std::span<const Trial> bests, Worksheet& sheet) {
-  sheet.table("chips", "The smallest shape of each chip, by fewest GPUs and then least memory");
+  sheet.table("chips", "The smallest shape of each chip, by fewest GPUs and then the smallest chip");
   for (const Trial& trial : bests) {
     std::vector<Cell> cells = trial_cells(service, trial);
     cells.insert(cells.begin(), {"gpu", trial.shape.chip.name, "Chip"});

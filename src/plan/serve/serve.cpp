@@ -89,7 +89,7 @@ std::vector<std::vector<Trial>> compare_chips(const Service& service, const Cons
   std::ranges::stable_sort(climbs, {}, [](const std::vector<Trial>& trials) {
     const Trial& best = trials.back();
     const double shortfall = best.budget.fits() ? 0 : best.budget.needed - best.budget.pool;
-    return std::tuple(!best.will_do(), shortfall, best.shape.gpus(), best.budget.visible);
+    return std::tuple(!best.will_do(), shortfall, best.shape.gpus(), best.shape.chip.visible_bytes());
   });
   return climbs;
 }
