@@ -2,11 +2,8 @@
 
 #include <algorithm>
 
-// Its assertions are reached by some malformed files, which it then refuses properly.
-#define TOML_ASSERT(expression) static_cast<void>(0)
-#include <toml++/toml.h>
-
 #include "base/text.h"
+#include "base/toml.h"
 #include "system/files.h"
 
 namespace onpar::plan {

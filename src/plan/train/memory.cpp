@@ -33,6 +33,12 @@ double gathered_bytes(const Job& job, const LayerCosts& costs, const Layout& lay
   return 2 * (holding.embedding + holding.head + std::min(2 * layer, holding.layers + holding.experts));
 }
 
+/// DistributedDataParallel copies every gradient into a bucket. A pipeline that shards them first adds them up whole.
+bool copies_gradients(const Job& job, const Layout& layout) {
+  if (layout.replicas() == 1) return false;
+  return layout.zero >= 2 ? layout.pp > 1 : job.stack != Stack::megatron;
+}
+
 Memory stage_memory(const Job& job, const LayerCosts& costs, const Layout& layout, const Stage& stage) {
   const Model& model = job.model;
   const StateBytes each = state_bytes(job);
@@ -50,11 +56,7 @@ Memory stage_memory(const Job& job, const LayerCosts& costs, const Layout& layou
               .optimizer = each.optimizer * held_from(1),
               .buffers = cublas_workspaces + gathered};
   const bool is_sharded = layout.zero >= 2 && layout.replicas() > 1;
-  // A pipeline adds up whole gradients, and scatters them only after its last micro-batch.
-  if (is_sharded && layout.pp > 1) base.buffers += each.gradients * holding.total();
-  // DistributedDataParallel copies every gradient into a bucket.
-  if (!is_sharded && layout.replicas() > 1 && job.stack != Stack::megatron)
-    base.buffers += each.gradients * holding.total();
+  if (copies_gradients(job, layout)) base.buffers += each.gradients * holding.total();
 
   // PyTorch frees gradients after each step and makes them again one by one. Megatron keeps one buffer.
   const double gradients = each.gradients * held_from(2);
