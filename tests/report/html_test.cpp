@@ -4,6 +4,7 @@
 #include "certificate/saved_result.h"
 #include "report/html/charts/charts.h"
 #include "report/html/pages.h"
+#include "report/html/views/views.h"
 #include "report/markdown.h"
 #include "report/wording.h"
 
@@ -79,6 +80,33 @@ TEST(Report, ShowsACommandThatHasNoViewOfItsOwn) {
       "trials": [{"setting": "baseline", "speedup": 1}, {"setting": "NCCL_ALGO=Tree", "speedup": 1.25}]}})"));
   EXPECT_THAT(page, AllOf(HasSubstr("<dt>Speedup</dt><dd><b>1.25</b>"), HasSubstr("<dt>NCCL_ALGO</dt><dd>Tree</dd>"),
                           HasSubstr("TTFT (ms)"), HasSubstr(R"(x="0%" y="5" width="80%")")));
+}
+
+TEST(Report, DrawsBandwidthWithItsCeilingReferenceAndTunedCurves) {
+  const auto side = [](int gbs) {
+    return Json::parse(fmt::format(R"({{"collectives": [{{"yardstick": {{"kind": "ceiling", "busbw_gbs": 100}},
+        "rows": [{{"bytes": 1, "busbw_gbs": 0}}, {{"bytes": 1024, "busbw_gbs": {}}}]}}]}})", gbs));
+  };
+  EXPECT_THAT(fabric_charts(side(25), side(50), side(75)).bytes(),
+              AllOf(HasSubstr(R"(p-ours" d="M0.0 200L1000.0 150")"), HasSubstr(R"(p-reference" d="M0.0 200L1000.0 100")"),
+                    HasSubstr(R"(p-other" d="M0.0 200L1000.0 50")"), HasSubstr(R"(p-ceiling" d="M0 0H1000")")));
+}
+
+TEST(Report, HoldsTheSlowestGpuAgainstTheCeiling) {
+  const std::string page = page_of(Json::parse(R"({"command": "bench", "bench": {"tests": [
+      {"id": "gpu.memory.read", "subject": "GPU 0", "value": 3000, "unit": "GB/s", "ceiling": 4000},
+      {"id": "gpu.memory.read", "subject": "GPU 1", "value": 2000, "unit": "GB/s", "ceiling": 4000, "status": "fail"}]}})"));
+  EXPECT_THAT(page, AllOf(HasSubstr("gpu.memory.read (GPU 1)"), HasSubstr(R"(p-fail" x="0%" y="5" width="50%")"),
+                          HasSubstr("50.0% of the ceiling")));
+}
+
+TEST(Report, PutsAMemoInMarkdownAndNeverShowsAMissingPriceAsZero) {
+  const certificate::SavedResult saved{.document = Json::parse(R"({"command": "plan", "verdict": "fail", "plan": {
+      "kind": "burst", "total_cost": null, "unpriced": ["egress"], "memo": {"decision": "no-go", "recommendation": "1. Wait.",
+      "conditions": [{"state": "met", "condition": "Encrypted"}, {"state": "broken", "condition": "Staged"}]}}})")};
+  EXPECT_THAT(markdown_text(std::vector<Source>{{"plan.json", &saved}}),
+              AllOf(HasSubstr("| Decision | No-go |"), HasSubstr("| Cost | Unknown | with no price for egress |"),
+                    HasSubstr("\n1\\. Wait.\n"), HasSubstr("| broken | Staged |  |  |\n| met | Encrypted |")));
 }
 
 TEST(Report, StaysSmallAndSaysWhatItLeftOut) {
