@@ -85,11 +85,13 @@ TEST(Report, ShowsACommandThatHasNoViewOfItsOwn) {
 TEST(Report, DrawsBandwidthWithItsCeilingReferenceAndTunedCurves) {
   const auto side = [](int gbs) {
     return Json::parse(fmt::format(R"({{"collectives": [{{"yardstick": {{"kind": "ceiling", "busbw_gbs": 100}},
-        "rows": [{{"bytes": 1, "busbw_gbs": 0}}, {{"bytes": 1024, "busbw_gbs": {}}}]}}]}})", gbs));
+        "rows": [{{"bytes": 1, "busbw_gbs": 0}}, {{"bytes": 1024, "busbw_gbs": {}}}]}}]}})",
+                                   gbs));
   };
-  EXPECT_THAT(fabric_charts(side(25), side(50), side(75)).bytes(),
-              AllOf(HasSubstr(R"(p-ours" d="M0.0 200L1000.0 150")"), HasSubstr(R"(p-reference" d="M0.0 200L1000.0 100")"),
-                    HasSubstr(R"(p-other" d="M0.0 200L1000.0 50")"), HasSubstr(R"(p-ceiling" d="M0 0H1000")")));
+  EXPECT_THAT(
+      fabric_charts(side(25), side(50), side(75)).bytes(),
+      AllOf(HasSubstr(R"(p-ours" d="M0.0 200L1000.0 150")"), HasSubstr(R"(p-reference" d="M0.0 200L1000.0 100")"),
+            HasSubstr(R"(p-other" d="M0.0 200L1000.0 50")"), HasSubstr(R"(p-ceiling" d="M0 0H1000")")));
 }
 
 TEST(Report, HoldsTheSlowestGpuAgainstTheCeiling) {
