@@ -9,6 +9,7 @@ namespace onpar::gpu {
 namespace {
 
 using namespace testing;
+using namespace std::string_literals;
 
 template <typename T>
 std::string bytes_of(const T& value) {
@@ -24,7 +25,7 @@ std::string container(const std::string& images) {
 }
 
 std::string library_with(const std::string& section) {
-  const std::string names(".nv_fatbin\0.names", 18);
+  const std::string names = ".nv_fatbin\0.names\0"s;
   constexpr size_t start = sizeof(Elf64_Ehdr) + 2 * sizeof(Elf64_Shdr);
   Elf64_Ehdr file{.e_shoff = sizeof(Elf64_Ehdr), .e_shnum = 2, .e_shstrndx = 0};
   std::memcpy(file.e_ident, ELFMAG, SELFMAG);

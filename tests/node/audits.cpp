@@ -58,7 +58,7 @@ std::vector<std::string> Audit::lines() const {
   return all;
 }
 
-std::string replaced(std::string text, std::string_view from, std::string_view to, bool everywhere) {
+std::string replaced(const std::string& text, std::string_view from, std::string_view to, bool everywhere) {
   size_t at = text.find(from);
   if (at == std::string::npos) throw std::runtime_error(fmt::format("'{}' is not in the text", from));
   std::string edited;

@@ -40,6 +40,6 @@ class Audit {
 };
 
 /// The text must be there.
-std::string replaced(std::string text, std::string_view from, std::string_view to, bool everywhere = true);
+std::string replaced(const std::string& text, std::string_view from, std::string_view to, bool everywhere = true);
 
 }  // namespace onpar::test

@@ -18,7 +18,7 @@ using namespace std::string_literals;
 class Tree : public Test {
  protected:
   void write(const std::string& folder, const std::map<std::string, std::string>& files) const {
-    for (const auto& [name, text] : files) root.write(folder + "/" + name, text);
+    for (const auto& [name, text] : files) root.write(fmt::format("{}/{}", folder, name), text);
   }
 
   void link(const std::string& path, const std::string& target) const {

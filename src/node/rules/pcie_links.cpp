@@ -173,6 +173,27 @@ bool has_whole_path(const PciDevice* device) {
   return above_top.entry == nullptr || above_top.is("none");
 }
 
+bool sees_real_tree(const Node& node, const Gpu& gpu) {
+  const auto is_unplaced = [](const Port& rail) {
+    return rail.pci == nullptr && rail.adapter.text("device").entry != nullptr;
+  };
+  return node.is_guest != true && gpu.pci != nullptr && gpu.pci->parent != nullptr &&
+         !node.facts.flag("pci/complete").is(false) && has_whole_path(gpu.pci) &&
+         std::ranges::all_of(node.nics, has_whole_path) && std::ranges::none_of(node.rails, is_unplaced);
+}
+
+std::optional<Evidence> working_nic_beside(const Node& node, const Gpu& gpu) {
+  if (gpu.pci == nullptr) return std::nullopt;
+  for (const PciDevice* nic : node.nics) {
+    const auto is_down = [&](const Port& rail) { return rail.pci == nic && rail.state() && !rail.is_active(); };
+    const auto is_up = [&](const Port& rail) { return rail.pci == nic && rail.is_active(); };
+    const PciDevice* bridge = shared_bridge(*gpu.pci, *nic);
+    if (bridge != nullptr && (std::ranges::none_of(node.rails, is_down) || std::ranges::any_of(node.rails, is_up)))
+      return Evidence{nic->facts.path(), fmt::format("under {}, as {} is", bridge->address, gpu.label)};
+  }
+  return std::nullopt;
+}
+
 Judgement nic_affinity(const Node& node, const Gpu& gpu) {
   if (!node.is_x86()) return not_applicable("The rule is for x86.");
   const std::string far = "No compute NIC shares a PCIe switch with the GPU.";
@@ -181,32 +202,16 @@ Judgement nic_affinity(const Node& node, const Gpu& gpu) {
   for (const Facts& peer : (gpu.driver / "topology").children()) {
     if (!peer.name().starts_with("GPU")) paths.push_back(peer.text());
   }
-  if (!paths.empty()) {
-    for (const std::string_view nearest : {"PIX", "PXB", "PHB", "NODE", "SYS"}) {
-      const auto found = std::ranges::find(paths, nearest, &Text::value);
-      if (found == paths.end()) continue;
-      if (is_one_of(nearest, {"PIX", "PXB"})) return pass(near, {*found});
-      if (node.is_guest != true) return warn(far, {*found});
-    }
+  for (const std::string_view nearest : {"PIX", "PXB", "PHB", "NODE", "SYS"}) {
+    const auto found = std::ranges::find(paths, nearest, &Text::value);
+    if (found == paths.end()) continue;
+    if (is_one_of(nearest, {"PIX", "PXB"})) return pass(near, {*found});
+    if (node.is_guest != true) return warn(far, {*found});
   }
   if (gpu.pci == nullptr && paths.empty()) return unknown(node.facts.number(pci_folder));
   if (node.nics.empty() && paths.empty()) return not_applicable("The node has no RDMA adapter.");
-  if (gpu.pci != nullptr) {
-    for (const PciDevice* nic : node.nics) {
-      const auto is_down = [&](const Port& rail) { return rail.pci == nic && rail.state() && !rail.is_active(); };
-      const auto is_up = [&](const Port& rail) { return rail.pci == nic && rail.is_active(); };
-      const PciDevice* bridge = shared_bridge(*gpu.pci, *nic);
-      if (bridge == nullptr || (std::ranges::any_of(node.rails, is_down) && std::ranges::none_of(node.rails, is_up)))
-        continue;
-      return pass(near, {{nic->facts.path(), fmt::format("under {}, as {} is", bridge->address, gpu.label)}});
-    }
-  }
-  const auto is_unplaced = [](const Port& rail) {
-    return rail.pci == nullptr && rail.adapter.text("device").entry != nullptr;
-  };
-  if (node.is_guest == true || gpu.pci == nullptr || gpu.pci->parent == nullptr ||
-      node.facts.flag("pci/complete").is(false) || !has_whole_path(gpu.pci) ||
-      !std::ranges::all_of(node.nics, has_whole_path) || std::ranges::any_of(node.rails, is_unplaced))
+  if (const auto nic = working_nic_beside(node, gpu)) return pass(near, {*nic});
+  if (!sees_real_tree(node, gpu))
     return unknown("The real PCIe tree is not visible from here.", "Audit the hypervisor, and see vm.topology.");
   return warn(far, {gpu.pci->facts.text("parent")});
 }

@@ -95,24 +95,29 @@ void read_turbostat(ToolOutput& output) {
   if (top_mhz > 0) output.put("host/cpu_max_mhz", fmt::format("{}", top_mhz));
 }
 
+void read_identity(ToolOutput& output, const Line& line) {
+  const auto [label, value] = key_and_value(line.text);
+  for (const auto& [name, key] : {std::pair{"Architecture", "host/architecture"},
+                                  {"Model name", "host/cpu_model"},
+                                  {"Socket(s)", "host/sockets"},
+                                  {"CPU max MHz", "host/cpu_max_mhz"}}) {
+    if (label == name) output.put(key, value);
+  }
+  if (label == "Vendor ID" && is_one_of(value, {"GenuineIntel", "AuthenticAMD"}))
+    output.put("host/architecture", "x86_64");
+  if (label == "Hypervisor vendor") output.put("host/hypervisor", "yes");
+  // The flags can be wrapped, so a later line may overturn this.
+  if (label == "Flags" && contains(value, "fpu ") && line.ended) output.put("host/hypervisor", "no");
+  if (contains(line.text, " hypervisor ") && !contains(line.text, "Vulnerability"))
+    output.put("host/hypervisor", "yes");
+}
+
 void read_lscpu(ToolOutput& output) {
   std::optional<IdSet> online;
   for (const Line& line : output.lines()) {
     output.at(line);
     const auto [label, value] = key_and_value(line.text);
-    for (const auto& [name, key] : {std::pair{"Architecture", "host/architecture"},
-                                    {"Model name", "host/cpu_model"},
-                                    {"Socket(s)", "host/sockets"},
-                                    {"CPU max MHz", "host/cpu_max_mhz"}}) {
-      if (label == name) output.put(key, value);
-    }
-    if (label == "Vendor ID" && is_one_of(value, {"GenuineIntel", "AuthenticAMD"}))
-      output.put("host/architecture", "x86_64");
-    if (label == "Hypervisor vendor") output.put("host/hypervisor", "yes");
-    // The flags can be wrapped, so a later line may overturn this.
-    if (label == "Flags" && contains(value, "fpu ") && line.ended) output.put("host/hypervisor", "no");
-    if (contains(line.text, " hypervisor ") && !contains(line.text, "Vulnerability"))
-      output.put("host/hypervisor", "yes");
+    read_identity(output, line);
     if (label == "Frequency boost") output.put(fmt::format("{}/cpufreq/boost", cpu_folder), value);
     if (label == "On-line CPU(s) list" && line.ended) {
       online = parse_id_list(value);
