@@ -1,0 +1,1 @@
+onpar_folder(USES base system result gpu LINKS Boost::headers OpenSSL::SSL simdjson::simdjson)

@@ -1,0 +1,127 @@
+#include "load/address.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "result/document.h"
+
+namespace onpar::load {
+namespace {
+
+constexpr size_t none = std::string_view::npos;
+constexpr std::string_view chat_path = "/chat/completions";
+constexpr std::string_view completions_path = "/completions";
+
+Result<void> read_authority(std::string_view text, Address& address) {
+  if (contains(text, "@")) return error("it holds a user name or password: put the key in $ONPAR_API_KEY instead");
+  const bool is_bracketed = text.starts_with('[');
+  const size_t host_end = is_bracketed ? text.find(']') : std::min(text.find(':'), text.size());
+  if (host_end == none) return error("its IPv6 address has no closing bracket");
+  address.host = lower_case(is_bracketed ? text.substr(1, host_end - 1) : text.substr(0, host_end));
+  if (address.host.empty() || address.host.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-_:") != none) {
+    return error("it names no host: write it as http://HOST:PORT");
+  }
+  const std::string_view rest = text.substr(host_end + (is_bracketed ? 1 : 0));
+  const int64_t usual = address.tls ? 443 : 80;
+  const int64_t port = rest.empty() ? usual : rest.starts_with(':') ? parse_integer(rest.substr(1)).value_or(0) : 0;
+  if (port < 1 || port > UINT16_MAX) return error("its port is not a number from 1 to 65535");
+  address.port = static_cast<uint16_t>(port);
+  return {};
+}
+
+}  // namespace
+
+std::string Address::authority() const {
+  const std::string name = contains(host, ":") ? "[" + host + "]" : host;
+  return port == (tls ? 443 : 80) ? name : fmt::format("{}:{}", name, port);
+}
+
+std::string Address::origin() const { return (tls ? "https://" : "http://") + authority(); }
+
+Result<Address> parse_address(std::string_view text) {
+  text = trim(text.substr(0, text.find('#')));
+  if (std::ranges::any_of(text, [](unsigned char byte) { return byte <= ' ' || byte > '~'; })) {
+    return error("it holds a space or another character that a URL must percent-encode");
+  }
+  Address address;
+  if (const size_t mark = text.find('?'); mark != none) {
+    address.query = text.substr(mark);
+    text = text.substr(0, mark);
+  }
+  if (const size_t mark = text.find("://"); mark != none) {
+    const std::string scheme = lower_case(text.substr(0, mark));
+    if (scheme != "http" && scheme != "https") return error("it must start with http:// or https://");
+    address.tls = scheme == "https";
+    text.remove_prefix(mark + 3);
+  }
+  const size_t slash = std::min(text.find('/'), text.size());
+  ONPAR_TRY(read_authority(text.substr(0, slash), address));
+  if (text.substr(slash) != "/") address.path = text.substr(slash);
+  return address;
+}
+
+std::string_view name_of(Api api) { return api == Api::chat ? "chat" : "completions"; }
+
+Result<Api> parse_api(std::string_view text) {
+  if (text == "chat") return Api::chat;
+  if (text == "completions" || text == "completion") return Api::completions;
+  return error("'{}' is not chat or completions", shortened(text, 40));
+}
+
+Result<Endpoint> endpoint_at(Address address, std::optional<Api> wanted) {
+  std::string base = address.path;
+  while (base.ends_with('/')) base.pop_back();
+  Api api = wanted.value_or(Api::chat);
+  if (base.ends_with(completions_path)) {
+    api = base.ends_with(chat_path) ? Api::chat : Api::completions;
+    if (wanted && api != *wanted) return error("it is the {} endpoint, but --api says otherwise", name_of(api));
+    base.resize(base.size() - (api == Api::chat ? chat_path : completions_path).size());
+  } else if (!base.ends_with("/v1")) {
+    base += "/v1";
+  }
+  address.path = base + std::string(api == Api::chat ? chat_path : completions_path);
+  return Endpoint{std::move(address), api, std::move(base)};
+}
+
+std::string request_text(const Address& address, std::string_view key, std::string_view body) {
+  std::string text =
+      fmt::format("{} {}{} HTTP/1.1\r\nHost: {}\r\nUser-Agent: onpar/{}\r\nAccept-Encoding: identity\r\n",
+                  body.empty() ? "GET" : "POST", address.path.empty() ? "/" : address.path, address.query,
+                  address.authority(), program_version());
+  if (!key.empty()) text += fmt::format("Authorization: Bearer {}\r\n", key);
+  if (!body.empty()) text += fmt::format("Content-Type: application/json\r\nContent-Length: {}\r\n", body.size());
+  text += "\r\n";
+  text += body;
+  return text;
+}
+
+Redactor::Redactor(const std::string& key, const Address& address) {
+  if (!key.empty()) secrets_.push_back(key);
+  for (const std::string_view pair : split(address.query, '&')) {
+    if (const auto value = after(pair, "="); value && value->size() >= 4) secrets_.emplace_back(*value);
+  }
+}
+
+std::string Redactor::operator()(std::string_view text) const {
+  constexpr size_t shortest_part = 8;
+  constexpr size_t longest_message = 400;
+  text = trim(text.substr(0, 8 * longest_message));
+  std::vector<bool> is_secret(text.size());
+  for (const std::string& secret : secrets_) {
+    const size_t part = std::min(secret.size(), shortest_part);
+    for (size_t at = 0; at + part <= text.size(); ++at) {
+      if (contains(secret, text.substr(at, part))) std::fill_n(is_secret.begin() + ptrdiff_t(at), part, true);
+    }
+  }
+  std::string safe;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (is_secret[at]) {
+      if (at == 0 || !is_secret[at - 1]) safe += "[redacted]";
+    } else if (!is_space(text[at]) || !safe.ends_with(' ')) {
+      safe += is_space(text[at]) ? ' ' : text[at];
+    }
+  }
+  return shortened(printable(safe), longest_message);
+}
+
+}  // namespace onpar::load

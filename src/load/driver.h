@@ -1,0 +1,73 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "load/http.h"
+#include "load/options.h"
+#include "load/record.h"
+
+namespace onpar::load {
+
+/// Which requests to send, and when.
+struct Schedule {
+  std::function<Request(int64_t index)> request;
+  int64_t count = 0;
+  int64_t slots = 1;               ///< The most in flight.
+  std::vector<double> due_ms;      ///< Empty sends each as soon as a slot is free.
+  std::optional<double> until_ms;  ///< With no due times: none is started after this.
+};
+
+struct Progress {
+  double elapsed_ms = 0;
+  int64_t started = 0;
+  int64_t finished = 0;
+  int64_t failed = 0;
+  int64_t output_tokens = 0;
+  double latest_ttft_ms = 0;
+};
+
+/// Notices a call that is wrong, as against a server that is failing: nothing has worked, and the first few requests
+/// all failed as a wrong URL, model or key would make them.
+class WrongCallWatch {
+ public:
+  int64_t note_start() { return started_++; }
+  void note_end(int64_t number, Failure failure);
+  void note_life() { has_life_ = true; }
+
+  /// For a port that resets whatever it is sent, as one does that expects TLS or forwards to nothing.
+  void suspect_resets() { suspects_resets_ = true; }
+
+  [[nodiscard]] bool is_certain() const { return !has_life_ && early_failures_ >= enough; }
+  [[nodiscard]] bool is_likely() const { return !has_life_ && early_failures_ > 0; }
+
+ private:
+  static constexpr int64_t enough = 8;
+
+  std::atomic<int64_t> started_ = 0;
+  std::atomic<int64_t> early_failures_ = 0;
+  std::atomic<bool> has_life_ = false;
+  bool suspects_resets_ = false;
+};
+
+/// Sends traffic from one event loop a core. Connections last from one run to the next.
+class Driver {
+ public:
+  /// The options must outlive it.
+  Driver(const Options& options, Host host) : options_(options), host_(std::move(host)) {}
+
+  /// `keep_going` is called on this thread many times a second. When it says no, what is in flight is cancelled.
+  Traffic run(const Schedule& schedule, const std::function<bool(const Progress&)>& keep_going);
+
+  WrongCallWatch& wrong_call() { return wrong_call_; }
+
+ private:
+  const Options& options_;
+  Host host_;
+  std::vector<EventLoop> loops_;
+  WrongCallWatch wrong_call_;
+};
+
+}  // namespace onpar::load

@@ -1,0 +1,106 @@
+#include "load/explanations.h"
+
+#include <algorithm>
+#include <array>
+#include <cassert>
+
+namespace onpar::load {
+namespace {
+
+constexpr auto table = std::to_array<Explanation>({
+    {"load.gate", "How a service stands against one of its targets",
+     "A gate judges the observed figure, and its 95% interval is shown beside it. A miss is unknown, not a failure, "
+     "when the client's own lag or a missing token count could account for it. errors<=1% applies unless you set "
+     "another limit, and quality>=100% when the prompts have expected answers.",
+     "--metrics names what limits the server, and --find-capacity the load at which the gates hold."},
+    {"load.errors", "Some requests failed",
+     "A request succeeds only if its stream brings text and a finish_reason, with no error inside it. Each other "
+     "ending "
+     "is counted under its own name, with the first message of that kind.",
+     "Find these requests in the server's log. --records saves the time and ending of each."},
+    {"load.few-requests", "A gate rests on too few requests",
+     "At 95% confidence, a p95 has no upper bound under 72 samples, and a p99 or an error rate of 1% none under 368. "
+     "The gate is still judged, but another run may well differ.",
+     "Raise --requests or --duration."},
+    {"load.client-lag", "The client could not keep up",
+     "Requests left late or replies were read late: by over 3 ms and 2% of the median time to the first token at p50, "
+     "20 ms and 10% at p95, or 100 ms and 25% at p99. Or an event loop used over 90% of a core, or the machine ran out "
+     "of sockets. The figures then measure the client too, so there is no pass.",
+     "Run onpar on idle cores, apart from the server and under no CPU quota."},
+    {"load.held-back", "The cap on requests in flight held the rate back",
+     "Beside --rate, --concurrency caps the requests in flight. One that waits for a slot is still timed from when it "
+     "was due, but the server gets less than the rate, so there is no pass.",
+     "Raise or drop --concurrency, or lower --rate."},
+    {"load.buffered", "Something between the client and the model buffers the stream",
+     "In a quarter of the answers or more, a wait of 25 ms or longer was followed by chunks in a heap: 85% of the gaps "
+     "were under 0.2 ms, or 16 tokens or more came as the only chunk. The first token then looks late and the rest "
+     "instant, so there is no pass.",
+     "Turn off buffering and compression for this route (in nginx, proxy_buffering off), or test the server directly."},
+    {"load.lengths", "The lengths are not those that were asked for",
+     "By the server's own counts, prompts or answers missed the lengths that you chose by over 10% in all, or the "
+     "server gave no counts. Shorter requests make any server look faster, so there is no pass.",
+     "Check that the server honours ignore_eos and stream_options.include_usage, and that the lengths fit its "
+     "context."},
+    {"load.no-usage", "The server does not count tokens",
+     "With no usage in the stream, each chunk is taken as one token. A chunk can hold several, so a gate on tpot or on "
+     "tokens a second can still pass but cannot fail, and no cost is given.",
+     "Use a server or gateway that honours stream_options.include_usage."},
+    {"load.prefix-cache", "The prefix cache served more than it was meant to",
+     "The server reports a share of cached prompt tokens more than ten points above what the traffic shares, or your "
+     "own prompts were sent more than once.",
+     "Leave out --seed, give more prompts, or clear the server's cache between runs."},
+    {"load.backlog", "The server fell behind the rate",
+     "The median time to the first token rose in each third of the run, to over twice where it began. The queue had "
+     "not levelled off, so the figures depend on how long the run was.",
+     "Lower --rate, or run for longer to see whether it settles."},
+    {"load.unfilled", "There were fewer requests than the concurrency", "The server never had that many at once.",
+     "Send several times as many requests as the concurrency."},
+    {"load.interrupted", "The run was stopped early",
+     "The figures cover the requests that had finished. Those in flight, which are the slower ones, are left out, so "
+     "there is no pass.",
+     "Run it again to its end."},
+    {"load.model", "The server does not list the model",
+     "It answered all the same. llama.cpp and some gateways take any name, so the figures may be another model's.",
+     "Give --model a name that the server lists."},
+    {"load.signals", "A source of server or GPU metrics could not be read",
+     "The gates do not depend on it, but the limiting resource is named from what is left.",
+     "Check the address. SGLang needs --enable-metrics, and llama.cpp --metrics."},
+    {"load.limit", "The resource that limits the service",
+     "The first that applies of: the client, the KV cache, power, the queue, the host, prefill, and decode bandwidth. "
+     "It is named from the server's metrics and the GPUs' signals, and is a finding when a gate is missed.",
+     "It depends on the resource."},
+    {"load.capacity", "The highest load that meets every gate",
+     "The search doubles or halves the load, narrows to 5%, and confirms the winner in a fresh run. It fails if even "
+     "the least load misses a gate, and is unknown if a run along the way could not be trusted.",
+     "Deal with the other findings, then search again."},
+    {"load.regression", "The service is slower than in the reference run",
+     "A figure is worse by over 5%, and outside the 95% intervals of both runs. It warns, unless you set a gate such "
+     "as regression<=10%.",
+     "Undo what changed since the reference, one thing at a time."},
+    {"load.changes", "More than one thing changed since the reference run",
+     "The model, the traffic, the server's version, the GPUs and your own --label values are compared. With several "
+     "changes, a difference cannot be put down to any one of them.",
+     "Change one thing between runs."},
+    {"load.reference", "The reference run did not pass", "Its figures may not be ones to match.",
+     "Compare with the last run that passed."},
+    {"load.answers", "Answers differ from the reference run's",
+     "The same prompts at temperature 0 gave other text. A changed model or kernel does that, but so does batching on "
+     "most GPU servers. It warns, unless you set a gate such as quality>=100%.",
+     "Compare at concurrency 1, or turn on the server's batch-invariant mode."},
+});
+
+}  // namespace
+
+std::vector<Explanation> explanations() { return {table.begin(), table.end()}; }
+
+Finding finding(std::string_view id, Status status, std::string summary, std::string subject) {
+  const auto* explanation = std::ranges::find(table, id, &Explanation::id);
+  assert(explanation != table.end());
+  return {.id = std::string(id),
+          .status = status,
+          .subject = std::move(subject),
+          .summary = std::move(summary),
+          .fix = std::string(status == Status::pass ? "" : explanation->fix)};
+}
+
+}  // namespace onpar::load

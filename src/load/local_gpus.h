@@ -1,0 +1,32 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+
+#include "base/result.h"
+#include "load/signals.h"
+#include "system/descriptor.h"
+
+namespace onpar::load {
+
+/// Asks NVML about this machine's GPUs from a child process, since any call into the driver can hang.
+class LocalGpus {
+ public:
+  /// Forks, so call it before any thread is started.
+  static Result<std::unique_ptr<LocalGpus>> start();
+
+  LocalGpus(int child, Descriptor channel) : child_(child), channel_(std::move(channel)) {}
+  LocalGpus(const LocalGpus&) = delete;
+  LocalGpus& operator=(const LocalGpus&) = delete;
+  ~LocalGpus();
+
+  /// With no driver there are no samples, and no error. After one error, every read gives it again at once.
+  Result<Reading> read(std::chrono::milliseconds patience);
+
+ private:
+  int child_;
+  Descriptor channel_;
+  bool is_lost_ = false;
+};
+
+}  // namespace onpar::load

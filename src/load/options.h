@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "load/address.h"
+#include "load/gate.h"
+#include "load/shape.h"
+#include "load/trace.h"
+
+namespace onpar::load {
+
+/// How hard the server is pushed. With neither, a trace's own times are kept.
+struct Level {
+  std::optional<int64_t> concurrency;  ///< Beside a rate, the most that may be in flight.
+  std::optional<double> rate;
+};
+
+/// Everything that the user chose. What they left open is empty.
+struct Options {
+  Endpoint endpoint;
+  std::string model;
+  std::string key;
+  std::string ca_file;
+
+  Level level;
+  Arrivals arrivals = Arrivals::poisson;
+  double burstiness = 0.25;
+  std::optional<int64_t> requests;
+  std::optional<double> duration_ms;
+  std::optional<int64_t> warmup;
+  bool finds_capacity = false;
+
+  std::optional<Lengths> input;
+  std::optional<Lengths> output;
+  int32_t prefix_tokens = 0;
+  int64_t prefixes = 1;
+  std::optional<Trace> trace;
+  double speed = 1;
+  uint64_t seed = 0;
+  double temperature = 0;
+  std::string extra_body = "{}";
+
+  double timeout_ms = 600'000;
+  double stall_ms = 60'000;
+  std::optional<int64_t> threads;
+
+  std::vector<Gate> gates;
+  std::vector<Address> metrics;
+  std::vector<Address> dcgm;
+  std::optional<double> price;
+  std::optional<double> gpus;
+  std::map<std::string, std::string> labels;
+
+  [[nodiscard]] bool replays_times() const { return trace && trace->is_timed && !level.concurrency && !level.rate; }
+};
+
+}  // namespace onpar::load

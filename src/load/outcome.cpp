@@ -1,0 +1,208 @@
+#include "load/outcome.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "load/doubts.h"
+#include "load/explanations.h"
+#include "load/judge.h"
+#include "load/limit.h"
+
+namespace onpar::load {
+namespace {
+
+void append(std::vector<Finding>& findings, const std::vector<Finding>& more) {
+  findings.insert(findings.end(), more.begin(), more.end());
+}
+
+std::string load_text(double load, const Options& options) {
+  return level_text(options.level.rate ? Level{.rate = load} : Level{std::llround(load)});
+}
+
+std::string traffic_text(const Options& options) {
+  if (options.replays_times()) return fmt::format("the trace at {:g} times its pace", options.speed);
+  const Level& level = options.level;
+  const std::string pace =
+      options.finds_capacity ? (level.rate ? "a search by rate" : "a search by concurrency") : level_text(level);
+  return level.rate && level.concurrency ? fmt::format("{}, at most {} at once", pace, *level.concurrency) : pace;
+}
+
+std::string missed_gates(const Stage& stage) {
+  std::vector<std::string> missed;
+  for (const GateResult& result : stage.gates) {
+    if (result.status != Status::fail) continue;
+    missed.push_back(fmt::format("{} is {} against a limit of {}", result.gate.figure(),
+                                 result.gate.format(*result.observed), result.gate.format(result.gate.limit)));
+  }
+  return missed.empty() ? "the rate was held back" : listed(missed, 3);
+}
+
+/// The stage at the least load that was too much.
+const Stage* first_miss(const Run& run) {
+  return run.capacity ? last_stage_at(run, run.capacity->lowest_missed) : nullptr;
+}
+
+Finding capacity_finding(const Run& run, const Options& options) {
+  using enum Capacity::Ending;
+  const auto& [ending, met, missed] = *run.capacity;
+  const std::string why = missed ? missed_gates(*first_miss(run)) : "";
+  if (ending == none) {
+    return finding("load.capacity", Status::fail,
+                   fmt::format("No load meets every gate: even at {}, {}.", load_text(*missed, options), why));
+  }
+  if (ending == undecided) {
+    return finding("load.capacity", Status::unknown,
+                   fmt::format("The capacity is unknown: the run at {} could not be judged.{}",
+                               level_text(run.stages.back().level),
+                               met ? fmt::format(" The gates held at {}.", load_text(*met, options)) : ""));
+  }
+  const Stage& best = main_stage(run);
+  if (best.verdict() == Verdict::fail) {
+    return finding("load.capacity", Status::fail,
+                   fmt::format("No load meets every gate: at {}, the most that the others allow, {}.",
+                               load_text(*met, options), missed_gates(best)));
+  }
+  const std::string tokens = format_count(std::llround(best.figures.per_second(best.figures.output_tokens)));
+  return finding("load.capacity", Status::pass,
+                 fmt::format("The capacity is {}{}, for {} output tokens a second. {}.",
+                             ending == ceiling ? "at least " : "", load_text(*met, options), tokens,
+                             ending == ceiling ? "The search goes no higher"
+                                               : fmt::format("At {}, {}", load_text(*missed, options), why)));
+}
+
+std::optional<Finding> limit_finding(const Stage& stage) {
+  const std::optional<Limit> limit = limit_of(stage);
+  if (!limit || limit->resource == "client" || stage.verdict() != Verdict::fail) return std::nullopt;
+  Finding found = finding("load.limit", Status::warn, fmt::format("At {}: {}", level_text(stage.level), limit->reason),
+                          std::string(limit->resource));
+  found.fix = limit->fix;
+  return found;
+}
+
+std::optional<Finding> changed_answers(const Stage& stage, const Reference& reference) {
+  int64_t compared = 0;
+  int64_t different = 0;
+  for (const Record& record : stage.traffic.records) {
+    const std::optional<bool> is_same = matches(record, reference);
+    compared += int{is_same.has_value()};
+    different += int{is_same == false};
+  }
+  if (different == 0) return std::nullopt;
+  return finding("load.answers", Status::warn,
+                 fmt::format("{} of {} differ from the reference's, at temperature 0.", format_count(different),
+                             counted(compared, "answer")));
+}
+
+std::vector<Finding> reference_findings(const Run& run, const Options& options, const Reference& reference) {
+  std::vector<Finding> findings;
+  std::vector<std::string> worse;
+  for (const Difference& each : differences(run, reference)) {
+    if (each.kind == Difference::Kind::worse)
+      worse.push_back(fmt::format("{} by {:.0f}%", each.figure, each.loss * 100));
+  }
+  if (!worse.empty()) {
+    findings.push_back(
+        finding("load.regression", Status::warn, fmt::format("Worse than the reference: {}.", listed(worse, 10))));
+  }
+  if (const std::vector<Change> changed = changes(reference.setup, setup_of(run, options)); changed.size() > 1) {
+    findings.push_back(finding(
+        "load.changes", Status::warn,
+        fmt::format("More than one thing changed since the reference, so no difference has a single cause: {} did.",
+                    changed.size())));
+    for (const Change& change : changed) {
+      findings.back().evidence.push_back({change.what, fmt::format("{}, now {}", change.before, change.now)});
+    }
+  }
+  if (reference.verdict != name_of(Verdict::pass)) {
+    findings.push_back(
+        finding("load.reference", Status::warn, "The reference run did not pass.", reference.input.name));
+  }
+  const std::optional<Finding> answers = changed_answers(main_stage(run), reference);
+  if (answers && options.temperature == 0) findings.push_back(*answers);
+  return findings;
+}
+
+std::string summary_of(const Stage& stage, const std::vector<Finding>& findings) {
+  const Figures& figures = stage.figures;
+  const std::string done = fmt::format("{} of {} succeeded at {}", format_count(figures.succeeded),
+                                       counted(figures.offered, "request"), level_text(stage.level));
+  if (stage.verdict() == Verdict::fail) return fmt::format("{}, and {}.", done, missed_gates(stage));
+  if (stage.verdict() == Verdict::unknown) {
+    const Finding& cause =
+        stage.doubts.empty() ? *std::ranges::find(findings, Status::unknown, &Finding::status) : stage.doubts.front();
+    return fmt::format("{}, but there is no pass. {}", done, cause.summary);
+  }
+  const auto unknowns = std::ranges::count(findings, Status::unknown, &Finding::status);
+  const bool has_own_gate =
+      std::ranges::any_of(stage.gates, [](const GateResult& each) { return !each.gate.is_default; });
+  return fmt::format("{}, and {}.{}", done, has_own_gate ? "every gate is met" : "no latency target was set",
+                     unknowns > 0 ? fmt::format(" {} could not be read.", counted(unknowns, "source")) : "");
+}
+
+}  // namespace
+
+Setup setup_of(const Run& run, const Options& options) {
+  const Stage& stage = main_stage(run);
+  Setup setup{{"url", options.endpoint.address.shown()},
+              {"model", options.model},
+              {"traffic", traffic_text(options)},
+              {"temperature", fmt::format("{:g}", options.temperature)}};
+  if (options.level.rate && options.arrivals != Arrivals::poisson) {
+    setup["arrivals"] = options.arrivals == Arrivals::bursty ? fmt::format("bursty, of shape {:g}", options.burstiness)
+                                                             : std::string(name_of(options.arrivals));
+  }
+  if (options.trace) setup["trace"] = fmt::format("{} {:016x}", options.trace->input.kind, options.trace->digest());
+  if (options.input) setup["input tokens"] = options.input->text();
+  if (options.output) setup["output tokens"] = options.output->text();
+  if (options.prefix_tokens > 0)
+    setup["prefixes"] = fmt::format("{} of {} tokens", options.prefixes, options.prefix_tokens);
+  // The members may hold a secret.
+  if (options.extra_body != "{}") setup["extra body"] = fmt::format("{:08x}", digest_of(options.extra_body) >> 32U);
+  if (!run.server.software.empty()) setup["server"] = run.server.software;
+  if (stage.gpus && !stage.gpus->chip.empty())
+    setup["chip"] = fmt::format("{} x {}", stage.gpus->count, stage.gpus->chip);
+  if (stage.gpus && !stage.gpus->driver.empty()) setup["driver"] = stage.gpus->driver;
+  if (options.gpus) setup["gpus"] = fmt::format("{:g}", *options.gpus);
+  for (const auto& [name, value] : options.labels) setup["label " + name] = value;
+  return setup;
+}
+
+std::vector<Difference> differences(const Run& run, const Reference& reference) {
+  std::vector<Difference> all = differences(main_stage(run).figures, reference);
+  if (run.capacity && run.capacity->ending == Capacity::Ending::found && reference.capacity > 0) {
+    all.push_back(capacity_difference(*reference.capacity, *run.capacity->highest_met));
+  }
+  return all;
+}
+
+Outcome outcome_of(const Run& run, const Options& options, const Reference* reference) {
+  const Stage& stage = main_stage(run);
+  Outcome outcome{.command = "load", .findings = gate_findings(stage)};
+  std::vector<Finding>& findings = outcome.findings;
+  append(findings, run.stages.back().doubts);
+  append(findings, warnings_about(stage));
+  const Stage* overloaded = first_miss(run);
+  if (const auto limit = limit_finding(overloaded != nullptr ? *overloaded : stage)) findings.push_back(*limit);
+  if (!run.server.lists_model && !run.server.models.empty()) {
+    findings.push_back(finding("load.model", Status::warn,
+                               fmt::format("The server lists {}, and not this name.", listed(run.server.models)),
+                               options.model));
+  }
+  if (reference != nullptr) append(findings, reference_findings(run, options, *reference));
+
+  outcome.verdict = stage.verdict();
+  outcome.summary = summary_of(stage, findings);
+  if (run.capacity) {
+    const Finding& capacity = *findings.insert(findings.begin(), capacity_finding(run, options));
+    outcome.summary = capacity.summary;
+    if (capacity.status == Status::unknown) outcome.verdict = Verdict::unknown;
+  }
+  outcome.verdict = overall_verdict(outcome.verdict, findings);
+  if (options.trace) outcome.inputs.push_back(options.trace->input);
+  if (reference != nullptr) outcome.inputs.push_back(reference->input);
+  return outcome;
+}
+
+}  // namespace onpar::load

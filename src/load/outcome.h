@@ -1,0 +1,15 @@
+#pragma once
+
+#include "load/run.h"
+
+namespace onpar::load {
+
+Setup setup_of(const Run& run, const Options& options);
+
+/// Against a reference: the figures of the main stage, and the capacity if both runs searched for it.
+std::vector<Difference> differences(const Run& run, const Reference& reference);
+
+/// The verdict, and the findings that it rests on.
+Outcome outcome_of(const Run& run, const Options& options, const Reference* reference);
+
+}  // namespace onpar::load

@@ -1,0 +1,182 @@
+#include "load/run.h"
+
+#include <algorithm>
+#include <cmath>
+#include <thread>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "load/judge.h"
+#include "load/monitor.h"
+#include "load/schedule.h"
+
+namespace onpar::load {
+namespace {
+
+// A search goes no further than this from where it starts, unless the user starts it higher.
+constexpr double most_searched_concurrency = 4096;
+constexpr double most_rate_growth = 1024;
+constexpr double most_rate_fall = 16;
+
+constexpr int most_tries = 3;
+
+/// Too little load misses a floor on throughput, so a search steers by the other gates.
+Trial trial_of(const Stage& stage) {
+  if (stage.traffic.was_stopped) return Trial::undecided;
+  bool is_open = std::ranges::any_of(stage.doubts, [](const Finding& doubt) { return doubt.id != "load.held-back"; });
+  for (const GateResult& result : stage.gates) {
+    if (is_throughput(result.gate.metric)) continue;
+    if (result.status == Status::fail) return Trial::missed;
+    is_open = is_open || result.status == Status::unknown;
+  }
+  return is_open ? Trial::undecided : stage.has_doubt("load.held-back") ? Trial::missed : Trial::met;
+}
+
+std::string_view advice_for(Failure failure, const Options& options) {
+  if (failure == Failure::unauthorized) {
+    return options.key.empty() ? " Put the key in $ONPAR_API_KEY, or name its file with --api-key-file." : "";
+  }
+  if (failure == Failure::reset && !options.endpoint.address.tls) return " If the server speaks TLS, use https://.";
+  if (failure == Failure::redirect) return " If that address is right, give it as the URL.";
+  return failure == Failure::rejected ? " --extra-body can add or remove members of the request." : "";
+}
+
+class Runner {
+ public:
+  Runner(const Options& options, const Reference* reference, const Watcher& watcher, const Host& host)
+      : options_(options), reference_(reference), watcher_(watcher), host_(host), driver_(options, host) {}
+
+  Result<Run> run() {
+    if (options_.level.concurrency > connections_) {
+      return error("--concurrency: this process may hold only {} connections. Raise `ulimit -Hn`",
+                   format_count(connections_));
+    }
+    run_.server = ONPAR_TRY(ask_server(options_, host_, watcher_.is_stopped));
+    if (run_.server.resets) driver_.wrong_call().suspect_resets();
+    sources_ = ONPAR_TRY(sources_for(options_, host_.is_local()));
+    if (const std::optional<double> tokens = Workload::asked_input_tokens(options_)) {
+      run_.calibration = calibrate(*tokens, [this](int64_t words) { return count_tokens(words); });
+    }
+    const Workload workload(options_, run_.calibration);
+    warm_up(workload);
+    if (options_.finds_capacity) {
+      search(workload);
+    } else {
+      measure(workload, options_.level);
+    }
+    if (driver_.wrong_call().is_likely()) return wrong_call();
+    return std::move(run_);
+  }
+
+ private:
+  Traffic drive(std::string_view activity, const Schedule& schedule) {
+    if (watcher_.is_stopped() || driver_.wrong_call().is_certain()) return {.was_stopped = true};
+    Traffic traffic = driver_.run(schedule, [&](const Progress& progress) {
+      watcher_.show(activity, schedule, progress);
+      return !watcher_.is_stopped();
+    });
+    if (!first_failure_ && !traffic.messages.empty()) first_failure_ = *traffic.messages.begin();
+    return traffic;
+  }
+
+  std::optional<int32_t> count_tokens(int64_t words) {
+    const Workload workload(options_, {});
+    for (int tries = 0; tries < most_tries; ++tries) {
+      const int64_t attempt = probes_++;
+      const Traffic traffic = drive("calibrating", {[&](int64_t) { return workload.probe(words, attempt); }, 1});
+      if (traffic.records.empty()) break;
+      const Record& record = traffic.records.front();
+      if (record.usage.input > 0) return record.usage.input;
+      if (record.succeeded() || record.failure == Failure::stall || record.failure == Failure::timeout) break;
+    }
+    return std::nullopt;
+  }
+
+  void warm_up(const Workload& workload) {
+    Schedule schedule = warm_up_schedule(options_);
+    if (schedule.count == 0) return;
+    schedule.request = [&](int64_t index) { return workload.warm_up(index); };
+    run_.warm_up_requests = std::ssize(drive("warming up", schedule).records);
+    std::this_thread::sleep_for(EventLoop::probation);  // Lets the run use the connections that are now open.
+  }
+
+  Stage& measure(const Workload& workload, Level level) {
+    const int64_t number = std::ssize(run_.stages);
+    // The user's prompts go on from where the last stage stopped. A trace of lengths starts over, with new text.
+    const bool has_own_prompts = options_.trace && options_.trace->entries.front().prompt;
+    const int64_t first_place = has_own_prompts ? places_used_ : 0;
+    Schedule schedule = schedule_for(options_, level, number, connections_);
+    schedule.request = [&](int64_t index) { return workload.request(number, first_place + index); };
+
+    Monitor monitor(sources_);
+    Stage& stage = run_.stages.emplace_back(Stage{level, drive(level_text(level), schedule), monitor.finish()});
+    const int64_t sent = std::ssize(stage.traffic.records);
+    places_used_ += sent;
+    if (has_own_prompts)
+      stage.repeats = std::clamp<int64_t>(places_used_ - std::ssize(options_.trace->entries), 0, sent);
+    judge(stage, options_, run_.calibration, reference_);
+    return stage;
+  }
+
+  void search(const Workload& workload) {
+    const std::optional<double> rate = options_.level.rate;
+    const auto slots = static_cast<double>(options_.level.concurrency.value_or(1));
+    const double most_slots =
+        std::min(std::max(most_searched_concurrency, 4 * slots), static_cast<double>(connections_));
+    const SearchRange range = rate ? SearchRange{*rate, *rate / most_rate_fall, *rate * most_rate_growth, false}
+                                   : SearchRange{slots, 1, most_slots, true};
+    run_.capacity = find_capacity(range, [&](double load, bool confirms) {
+      const Level level = rate ? Level{options_.level.concurrency, load} : Level{std::llround(load)};
+      for (int tries = 1;; ++tries) {
+        Stage& stage = measure(workload, level);
+        stage.is_confirmation = confirms;
+        const Trial trial = driver_.wrong_call().is_likely() ? Trial::undecided : trial_of(stage);
+        // Lag can be a passing thing, and is not worth a whole search.
+        const bool may_pass = stage.has_doubt("load.client-lag") && !stage.traffic.was_stopped;
+        if (trial != Trial::undecided || !may_pass || tries == most_tries) return trial;
+      }
+    });
+  }
+
+  [[nodiscard]] tl::unexpected<Error> wrong_call() const {
+    const auto& [failure, message] = *first_failure_;
+    const ServerInfo& server = run_.server;
+    const bool hints_at_model = !server.lists_model && !server.models.empty();
+    return error("{}: the request {}{}{}{}{}{}", options_.endpoint.address.shown(), meaning_of(failure),
+                 message.empty() ? "" : ": ", message, message.ends_with('.') ? "" : ".",
+                 hints_at_model ? fmt::format(" The server lists {}.", listed(server.models)) : "",
+                 hints_at_model && failure == Failure::rejected ? "" : advice_for(failure, options_));
+  }
+
+  const Options& options_;
+  const Reference* reference_;
+  const Watcher& watcher_;
+  Host host_;
+  int64_t connections_ = allow_many_connections();
+  Driver driver_;
+  std::vector<Source> sources_;
+  Run run_;
+  int64_t probes_ = 0;
+  int64_t places_used_ = 0;
+  std::optional<std::pair<Failure, std::string>> first_failure_;
+};
+
+}  // namespace
+
+Result<Run> run_load(const Options& options, const Reference* reference, const Watcher& watcher) {
+  return Runner(options, reference, watcher, ONPAR_TRY(Host::find(options.endpoint.address, options.ca_file))).run();
+}
+
+const Stage* last_stage_at(const Run& run, std::optional<double> load) {
+  const auto found = std::find_if(run.stages.rbegin(), run.stages.rend(), [&](const Stage& stage) {
+    return stage.level.rate.value_or(stage.level.concurrency.value_or(0)) == load;
+  });
+  return found == run.stages.rend() ? nullptr : &*found;
+}
+
+const Stage& main_stage(const Run& run) {
+  const Stage* best = run.capacity ? last_stage_at(run, run.capacity->highest_met) : nullptr;
+  return best != nullptr ? *best : run.stages.back();
+}
+
+}  // namespace onpar::load

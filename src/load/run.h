@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "load/capacity.h"
+#include "load/driver.h"
+#include "load/reference.h"
+#include "load/server_info.h"
+#include "load/stage.h"
+
+namespace onpar::load {
+
+/// All that one call measured.
+struct Run {
+  ServerInfo server;
+  Calibration calibration;
+  int64_t warm_up_requests = 0;
+  std::vector<Stage> stages;  ///< In the order run, and never empty.
+  std::optional<Capacity> capacity;
+};
+
+/// The user's side of a run.
+struct Watcher {
+  std::function<bool()> is_stopped;
+  std::function<void(std::string_view activity, const Schedule&, const Progress&)> show;
+};
+
+/// Calibrates, warms up and measures. A call that cannot work is an error, with the server's message.
+Result<Run> run_load(const Options& options, const Reference* reference, const Watcher& watcher);
+
+/// Null if a search never ran at that concurrency or rate.
+const Stage* last_stage_at(const Run& run, std::optional<double> load);
+
+/// The stage whose figures head the result: the best that a search reached, or else the last.
+const Stage& main_stage(const Run& run);
+
+}  // namespace onpar::load

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "load/http.h"
+#include "load/options.h"
+
+namespace onpar::load {
+
+/// What a server says about itself. Many say nothing.
+struct ServerInfo {
+  std::vector<std::string> models;
+  bool lists_model = false;
+  bool resets = false;   ///< Whether it dropped the connection when asked.
+  std::string software;  ///< Such as "vllm 0.11.2".
+};
+
+/// An error only if there is no server to talk to.
+Result<ServerInfo> ask_server(const Options& options, const Host& host, const std::function<bool()>& is_stopped);
+
+}  // namespace onpar::load

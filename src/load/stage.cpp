@@ -1,0 +1,20 @@
+#include "load/stage.h"
+
+#include <algorithm>
+
+namespace onpar::load {
+
+bool Stage::has_doubt(std::string_view id) const { return std::ranges::count(doubts, id, &Finding::id) > 0; }
+
+Verdict Stage::verdict() const {
+  if (std::ranges::count(gates, Status::fail, &GateResult::status) > 0) return Verdict::fail;
+  const bool is_open = std::ranges::count(gates, Status::unknown, &GateResult::status) > 0;
+  return is_open || !doubts.empty() ? Verdict::unknown : Verdict::pass;
+}
+
+std::string level_text(const Level& level) {
+  if (level.rate) return fmt::format("{:g} request{} a second", *level.rate, *level.rate == 1 ? "" : "s");
+  return level.concurrency ? fmt::format("concurrency {}", *level.concurrency) : "the trace's own pace";
+}
+
+}  // namespace onpar::load

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "load/figures.h"
+#include "load/signals.h"
+#include "result/document.h"
+
+namespace onpar::load {
+
+struct GateResult {
+  Gate gate;
+  Status status = Status::unknown;
+  std::optional<double> observed;
+  Interval interval;
+  int64_t samples = 0;
+  int64_t samples_needed = 0;  ///< To bound the figure.
+  std::string doubt;           ///< Why it is unknown.
+};
+
+/// One stretch of traffic at one level: what was seen, and then what was made of it.
+struct Stage {
+  Level level;
+  Traffic traffic;
+  std::vector<Watched> watched;
+  int64_t repeats = 0;  ///< Prompts of the user's that had been sent before.
+  bool is_confirmation = false;
+
+  Figures figures;
+  std::optional<ServerSide> server;
+  std::optional<GpuSide> gpus;
+  std::vector<GateResult> gates;
+  std::vector<Finding> doubts;  ///< Reasons not to trust the figures. Any one rules out a pass.
+
+  [[nodiscard]] bool has_doubt(std::string_view id) const;
+  [[nodiscard]] Verdict verdict() const;
+};
+
+/// "concurrency 8", "20 requests a second".
+std::string level_text(const Level& level);
+
+}  // namespace onpar::load

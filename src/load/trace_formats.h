@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "load/trace.h"
+
+namespace onpar::load {
+
+/// What a key or a column holds. Case, spaces and underscores in its name do not matter.
+enum class Field { time, input, output, blocks, prompt, messages, conversations, expected, expected_json, cap, other };
+
+Field field_named(std::string_view name);
+
+/// JSON lines, or one array of objects.
+Result<Trace> read_json_trace(ByteSource& source, size_t most);
+
+struct TableLayout {
+  int64_t header_line = 0;
+  char separator = ',';
+  std::vector<std::string> names;
+};
+
+/// The header of a table of requests, which may follow a title.
+std::optional<TableLayout> find_table(std::string_view head);
+Result<Trace> read_table_trace(ByteSource& source, const TableLayout& layout, size_t most);
+
+/// The text as a JSON string.
+std::string json_string(std::string_view text);
+
+}  // namespace onpar::load

@@ -1,0 +1,264 @@
+#include "load/judge.h"
+
+#include <gmock/gmock.h>
+
+#include "base/json.h"
+#include "load/document.h"
+#include "support/program.h"
+#include "support/results.h"
+
+namespace onpar::load {
+namespace {
+
+using test::error_of;
+using test::ids_with;
+using test::value_of;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+/// Requests that follow each other every 100 ms, with five tokens in four chunks.
+Stage stage_of(int count, const std::function<void(Record&)>& change = [](Record&) {}) {
+  Stage stage{.level = {.concurrency = 2}};
+  for (int index = 0; index < count; ++index) {
+    const double due = 100.0 * index;
+    Record record{.index = index,
+                  .due_ms = due,
+                  .sent_ms = due,
+                  .first_ms = due + 100,
+                  .last_ms = due + 160,
+                  .ended_ms = due + 200,
+                  .longest_gap_ms = 20,
+                  .chunks = 4,
+                  .usage = {1000, 5},
+                  .ask = {.identity = static_cast<uint64_t>(index)}};
+    change(record);
+    stage.traffic.records.push_back(record);
+  }
+  return stage;
+}
+
+Json judged(Stage stage, std::string_view gates = "", Options options = {}, const Reference* reference = nullptr) {
+  if (!gates.empty()) options.gates = value_of(parse_gates(gates));
+  add_default_gates(options.gates, false);
+  judge(stage, options, {}, reference);
+  load::Run run;
+  run.stages.push_back(std::move(stage));
+  return value_of(parse_json(json_text(load_document(run, options, reference))));
+}
+
+void slow_down(Record& record, double ms) {
+  for (double* time : {&record.first_ms, &record.last_ms, &record.ended_ms}) *time += ms;
+}
+
+TEST(Gates, ReadAsTyped) {
+  std::vector<std::string> texts;
+  for (const Gate& gate :
+       value_of(parse_gates("TTFT.p99.9 <= 1.5 s,e2e.mean<2min, errors<=0.001,tokens>=12,000,goodput>95%"))) {
+    texts.push_back(gate.text());
+  }
+  EXPECT_THAT(texts,
+              ElementsAre("ttft.p99.9<=1500ms", "e2e.mean<120000ms", "errors<=0.1%", "tokens>=12000/s", "goodput>95%"));
+  for (const auto& [text, cause] : {std::pair{"ttft<=1s", ".p95"},
+                                    {"ttft.p95<=200", "no unit"},
+                                    {"ttft.p95>=1s", "upper limit"},
+                                    {"errors<=1", "1%"},
+                                    {"ttft.p95", "quotes"},
+                                    {"speed>=1", "not one of"}}) {
+    EXPECT_THAT(error_of(parse_gates(text)), HasSubstr(cause));
+  }
+}
+
+TEST(Distribution, GivesTheTextbookIntervals) {
+  std::vector<double> values;
+  for (int value = 100; value >= 1; --value) values.push_back(value);
+  const Distribution hundred(values);
+  EXPECT_DOUBLE_EQ(hundred.quantile(0.95), 95.05);
+  EXPECT_EQ(hundred.quantile_interval(0.5).low, 40);
+  EXPECT_EQ(hundred.quantile_interval(0.5).high, 61);
+  EXPECT_EQ(samples_to_bound(0.05), 72);
+  EXPECT_TRUE(Distribution(std::vector<double>(72)).quantile_interval(0.95).high);
+  EXPECT_FALSE(Distribution(std::vector<double>(71)).quantile_interval(0.95).high);
+  EXPECT_NEAR(*share_interval(5, 20).low, 0.0866, 1e-4);
+  EXPECT_NEAR(*share_interval(5, 20).high, 0.4910, 1e-4);
+}
+
+TEST(Distribution, CoversTheTrueQuantileAsOftenAsItSays) {
+  Random random({3});
+  int covered = 0;
+  for (int trial = 0; trial < 500; ++trial) {
+    std::vector<double> values(200);
+    for (double& value : values) value = -std::log(random.uniform());
+    const Interval interval = Distribution(values).quantile_interval(0.95);
+    covered += int{interval.low <= std::log(20) && interval.high >= std::log(20)};
+  }
+  EXPECT_THAT(covered, testing::AllOf(testing::Ge(470), testing::Lt(500)));
+}
+
+TEST(Distribution, KeepsAHistogramWithinATenthOfAPercent) {
+  for (const float ms : {0.01F, 1.F, 19.99F, 3e5F}) {
+    Histogram histogram;
+    histogram.add(ms);
+    EXPECT_NEAR(Distribution(histogram).quantile(0.5), ms, ms / 1000);
+  }
+}
+
+TEST(Judge, GivesTheWorkedFigures) {
+  const Json document = judged(stage_of(99), "ttft.p95<=100ms", {.price = 3.6, .gpus = 2});
+  const Json& figures = document["load"];
+  EXPECT_EQ(document["verdict"], "pass");
+  EXPECT_THAT(ids_with(document, "warn"), IsEmpty());
+  EXPECT_EQ(figures["tpot_ms"]["p50"], 15);
+  EXPECT_EQ(figures["e2e_ms"]["p99"], 160);
+  EXPECT_EQ(figures["output_tokens_per_s"], 49.5);
+  EXPECT_NEAR(figures["cost"]["per_million_output_tokens"], 0.02 / 495 * 1e6, 1e-3);
+  double tokens = 0;
+  for (const Json& moment : figures["timeline"]) tokens += moment["output_tokens_per_s"].get<double>() * 10 / 19;
+  EXPECT_NEAR(tokens, 495, 1);
+}
+
+TEST(Judge, CountsGoodputOverTheRequestsOffered) {
+  const Json document = judged(stage_of(100,
+                                        [](Record& record) {
+                                          if (record.index < 7) record.failure = Failure::stream_error;
+                                          if (record.index >= 97) slow_down(record, 500);
+                                        }),
+                               "errors<=7%,ttft.p50<=200ms,goodput>=91%");
+  EXPECT_EQ(document["load"]["goodput"]["share"], 0.9);
+  EXPECT_EQ(document["load"]["output_tokens"], 93 * 5);
+  EXPECT_THAT(document["summary"], HasSubstr("and goodput is 90% against a limit of 91%."));
+}
+
+TEST(Judge, WarnsOfTooFewRequestsUnlessTheMissIsPlain) {
+  const Json few = judged(stage_of(20), "ttft.p99<=200ms");
+  EXPECT_EQ(few["verdict"], "pass");
+  EXPECT_THAT(ids_with(few, "warn"), ElementsAre("load.few-requests"));
+  EXPECT_THAT(ids_with(judged(stage_of(20), "ttft.p99<=50ms"), "warn"), IsEmpty());
+}
+
+TEST(Judge, GivesNoPassOnFiguresThatCannotBeTrusted) {
+  const std::vector<std::pair<std::string, std::function<void(Record&)>>> cases{
+      {"load.client-lag", [](Record& record) { record.sent_ms += 40; }},
+      {"load.held-back", [](Record& record) { record.sent_ms += 40, record.was_held = true; }},
+      {"load.buffered", [](Record& record) { record.bunched_gaps = 3; }},
+      {"load.lengths", [](Record& record) { record.ask.input_tokens = 1112; }},
+      {"load.lengths", [](Record& record) { record.ask.output_tokens = 6; }},
+      {"load.lengths", [](Record& record) { record.ask.input_tokens = 1000, record.usage = {}; }}};
+  for (const auto& [id, change] : cases) {
+    const Json document = judged(stage_of(100, change), "ttft.p95<=1s");
+    EXPECT_EQ(document["verdict"], "unknown") << id;
+    EXPECT_THAT(ids_with(document, "unknown"), ElementsAre(id));
+  }
+  EXPECT_EQ(judged(stage_of(100, [](Record& record) { record.ask.input_tokens = 1111; }))["verdict"], "pass");
+}
+
+TEST(Judge, BlamesTheServerOnlyForWhatTheClientCannotExplain) {
+  const auto late = [](Record& record) { record.sent_ms += 40; };
+  EXPECT_EQ(judged(stage_of(100, late), "ttft.p95<=70ms")["verdict"], "unknown");
+  EXPECT_EQ(judged(stage_of(100, late), "ttft.p95<=50ms")["verdict"], "fail");
+  const Stage paused = stage_of(100, [](Record& record) {
+    if (record.index == 50) record.sent_ms += 60, slow_down(record, 60);
+  });
+  EXPECT_EQ(judged(paused, "ttft.p95<=120ms")["verdict"], "pass");
+  EXPECT_EQ(judged(paused, "ttft.max<=120ms")["verdict"], "unknown");
+  EXPECT_EQ(judged(stage_of(100, [](Record& record) { record.usage = {}; }), "tpot.p50<=16ms")["verdict"], "unknown");
+  EXPECT_EQ(judged(stage_of(100, [](Record& record) { record.failure = Failure::client_limit; }))["verdict"],
+            "unknown");
+}
+
+TEST(Judge, WarnsOfABacklogAndOfAnAccidentalCache) {
+  Stage growing = stage_of(90, [](Record& record) { slow_down(record, 10.0 * static_cast<double>(record.index)); });
+  growing.level = {.rate = 10};
+  EXPECT_THAT(ids_with(judged(growing), "warn"), ElementsAre("load.backlog"));
+  EXPECT_THAT(ids_with(judged(stage_of(9, [](Record& record) { record.usage.cached = 900; })), "warn"),
+              ElementsAre("load.prefix-cache"));
+  EXPECT_THAT(
+      ids_with(judged(stage_of(9, [](Record& record) { record.usage.cached = record.ask.shared_tokens = 900; })),
+               "warn"),
+      IsEmpty());
+}
+
+TEST(Reference, TellsARegressionFromNoise) {
+  const auto noisy = [](uint64_t seed, double extra_ms) {
+    return stage_of(
+        200, [=](Record& record) { slow_down(record, extra_ms + 80 * Random({seed, record.ask.identity}).uniform()); });
+  };
+  const Reference reference = value_of(reference_in(judged(noisy(1, 0)), {}));
+  for (uint64_t seed = 2; seed < 12; ++seed) {
+    EXPECT_THAT(ids_with(judged(noisy(seed, 0), "", {}, &reference), "warn"), IsEmpty()) << seed;
+  }
+  EXPECT_THAT(ids_with(judged(noisy(2, 30), "", {}, &reference), "warn"), ElementsAre("load.regression"));
+  EXPECT_EQ(judged(noisy(2, 30), "regression<=10%", {}, &reference)["verdict"], "fail");
+}
+
+TEST(Reference, WarnsWhenMoreThanOneThingChanged) {
+  const Reference reference = value_of(reference_in(judged(stage_of(9), "", {.model = "a", .seed = 1}), {}));
+  EXPECT_THAT(ids_with(judged(stage_of(9), "", {.model = "b", .seed = 2}, &reference), "warn"), IsEmpty());
+  EXPECT_THAT(ids_with(judged(stage_of(9), "", {.model = "b", .labels = {{"tp", "4"}}}, &reference), "warn"),
+              ElementsAre("load.changes"));
+}
+
+Watched watched(Watched::Kind kind, const std::vector<std::string>& pages) {
+  Watched source{.kind = kind};
+  for (const std::string& page : pages) {
+    Reading reading = kind == Watched::Kind::server ? read_server_metrics(page, "m") : read_dcgm_metrics(page);
+    for (auto& [name, sample] : reading.samples) source.samples[name].push_back(sample);
+  }
+  return source;
+}
+
+TEST(Signals, AddUpLabelSetsOfTheModelAlone) {
+  const Sample sample =
+      read_server_metrics(
+          "# HELP vllm:num_requests_waiting 9\n"
+          "vllm:num_requests_waiting{engine=\"0\",model_name=\"m\"} 2.0\n"
+          "vllm:num_requests_waiting{note=\"a } \\\" , b\", model_name=\"m\"} 3 1700000000\r\n"
+          "vllm:num_requests_waiting{model_name=\"other\"} 50\n"
+          "sglang_token_usage{dp=\"0\"} 0.25\nsglang_token_usage{dp=\"1\"} 0.75\n"
+          "vllm:gpu_cache_usage_perc NaN\nvllm:prompt_tokens_total 8.128902e+06\nvllm:prompt_tokens_created 1e9\n",
+          "m")
+          .samples.at("server");
+  EXPECT_EQ(sample[Signal::waiting], 5);
+  EXPECT_EQ(sample[Signal::kv_use], 0.75);
+  EXPECT_EQ(sample[Signal::prompt_tokens], 8128902);
+  EXPECT_EQ(sample[Signal::preemptions], std::nullopt);
+}
+
+TEST(Signals, SurviveARestartAndLeaveOutWhatIsNoReading) {
+  const std::vector server{
+      watched(Watched::Kind::server, {"vllm:num_preemptions 10", "vllm:num_preemptions 14", "vllm:num_preemptions 3"})};
+  EXPECT_EQ(server_side(server)->preemptions, 7);
+  const std::string page =
+      "DCGM_FI_DEV_GPU_UTIL{gpu=\"0\"} 90\nDCGM_FI_DEV_GPU_UTIL{gpu=\"1\"} 0\n"
+      "DCGM_FI_DEV_POWER_USAGE{gpu=\"0\"} 9223372036854775794\n";
+  const GpuSide gpus = *gpu_side(std::vector{watched(Watched::Kind::dcgm, {page, page, page})});
+  EXPECT_EQ(gpus.count, 1);
+  EXPECT_EQ(gpus.busy, 0.9);
+  EXPECT_EQ(gpus.watts, std::nullopt);
+  EXPECT_EQ(gpus.power_capped_share, std::nullopt);
+}
+
+TEST(Limit, NamesEachResource) {
+  const auto limit = [](const std::string& server, const std::string& gpu = "") {
+    Stage stage = stage_of(50);
+    const std::string idle = "vllm:num_requests_running 0\n";
+    stage.watched = {watched(Watched::Kind::server, {idle, idle + server, idle + server}),
+                     watched(Watched::Kind::dcgm, {gpu, gpu, gpu})};
+    return text_at(judged(stage)["load"]["limit"], "resource");
+  };
+  const std::string decoding = "vllm:request_prefill_time_seconds_sum 1\nvllm:request_decode_time_seconds_sum 9\n";
+  const std::string busy = "DCGM_FI_DEV_GPU_UTIL 99\n";
+  EXPECT_EQ(limit("vllm:num_preemptions_total 4\nvllm:num_requests_waiting 9"), "kv_cache");
+  EXPECT_EQ(limit("sglang:token_usage 0.97\nsglang:num_queue_reqs 9"), "kv_cache");
+  EXPECT_EQ(limit("sglang:token_usage 0.2\nsglang:num_queue_reqs 9"), "queue");
+  EXPECT_EQ(limit("vllm:request_queue_time_seconds_sum 4\nvllm:request_queue_time_seconds_count 50"), "queue");
+  EXPECT_EQ(limit(decoding, busy + "DCGM_FI_DEV_POWER_USAGE 698\nDCGM_FI_DEV_POWER_MGMT_LIMIT 700"), "power");
+  EXPECT_EQ(limit(decoding + "vllm:num_requests_running 2", "DCGM_FI_DEV_GPU_UTIL 35"), "host");
+  EXPECT_EQ(limit("llamacpp:prompt_seconds_total 9\nllamacpp:tokens_predicted_seconds_total 1", busy), "prefill");
+  EXPECT_EQ(limit(decoding, busy + "DCGM_FI_PROF_DRAM_ACTIVE 0.8"), "decode_bandwidth");
+  EXPECT_EQ(limit(decoding, busy + "DCGM_FI_PROF_DRAM_ACTIVE 0.1"), "");
+  EXPECT_EQ(limit(""), "");
+}
+
+}  // namespace
+}  // namespace onpar::load
