@@ -154,5 +154,65 @@ TEST(Sketch, MarksTheLostTimeAndStaysSmall) {
   EXPECT_LT(sketch.compute.size(), 250);
 }
 
+/// Four buckets are reduced under a backward pass of 8 ms, each in 3 ms. One rank of four begins 1.5 ms late.
+KinetoText rank_with_overlap(int rank, bool is_late) {
+  KinetoText trace;
+  for (int number = 1; number <= 5; ++number) {
+    const double start = 15'500.0 * number;
+    const double delay = is_late ? 1500 : 0;
+    trace.step(number, start, 15'500).kernel("backward", start + delay, start + delay, 8000);
+    for (int bucket = 0; bucket < 4; ++bucket) {
+      const double begins = bucket == 0 ? 2000 + delay : 3500 + 3000 * bucket;
+      trace.kernel("ncclDevKernel_AllReduce_Sum", start + delay + 10 * (bucket + 1), start + begins,
+                   6500 + 3000 * bucket - begins, 20);
+    }
+  }
+  return trace.rank(rank, 4);
+}
+
+TEST(Ranks, AWaitUnderTheComputeIsChargedWhenItHoldsUpLaterCollectives) {
+  const Ledger ledger = test::jobs_of({rank_with_overlap(0, false), rank_with_overlap(1, true),
+                                       rank_with_overlap(2, false), rank_with_overlap(3, false)})
+                            .at(0)
+                            .ledger;
+  EXPECT_NEAR(ledger.ms[Cause::straggler], 1.5, 0.01);
+  EXPECT_EQ(ledger.items_of(Cause::straggler).at(0).name, "rank 1");
+  EXPECT_NEAR(ledger.ms[Cause::exposed_comm], 6, 0.01);
+  EXPECT_NEAR(ledger.items_of(Cause::exposed_comm).at(0).ms, 6, 0.01);
+}
+
+TEST(Steps, APauseAfterAnOrdinaryStepIsNoWarmUp) {
+  const auto kept = [](int first) {
+    KinetoText trace;
+    double start = 10'000;
+    for (int index = 0; index < 5; ++index) {
+      const double length = index == 1 ? 30'000 : 10'000;
+      trace.step(first + index, start, length).kernel("gemm", start, start + 10, 9000);
+      start += length;
+    }
+    return numbers_of(rank_of(trace));
+  };
+  EXPECT_THAT(kept(20), ElementsAre(20, 21, 22, 23, 24));
+  EXPECT_THAT(kept(0), ElementsAre(2, 3, 4));
+}
+
+TEST(Blame, WithNoLaunchesShortGapsAreNotTheKernels) {
+  const Ledger ledger = rank_of(steps_of([](KinetoText& trace, double start) {
+                          for (int at = 0; at < 10'000; at += 20) trace.event("kernel", "add", start + at, 5);
+                        })).ledger;
+  EXPECT_NEAR(ledger.ms[Cause::kernels], 2.5, 0.01);
+  EXPECT_NEAR(ledger.ms[Cause::unexplained], 7.5, 0.01);
+}
+
+TEST(Ranks, WhenMostAreLateTheirOwnCauseIsTheJobs) {
+  const Ledger ledger = test::jobs_of({rank_with_overlap(0, false), rank_with_overlap(1, true),
+                                       rank_with_overlap(2, true), rank_with_overlap(3, true)})
+                            .at(0)
+                            .ledger;
+  EXPECT_NEAR(ledger.ms[Cause::host_stall], 1.5, 0.05);
+  EXPECT_EQ(ledger.ms[Cause::jitter], 0);
+  EXPECT_EQ(ledger.ms[Cause::straggler], 0);
+}
+
 }  // namespace
 }  // namespace onpar::trace

@@ -8,6 +8,9 @@ namespace {
 // From the return of a launch call to the start of its kernel on an idle GPU, and between two queued kernels.
 constexpr Nanos launch_latency = 20 * microsecond;
 
+// With no launches to go by, only a gap this short is surely the GPU's own.
+constexpr Nanos back_to_back = 3 * microsecond;
+
 /// A time in which one copy or collective is the likeliest thing to be waited for.
 struct Foreground {
   Interval time;
@@ -136,7 +139,8 @@ class Attributor {
     }
     // The kernel was queued and nothing of ours ran: the GPU's own dispatch if short, and otherwise out of sight.
     const Nanos queued = idle.clipped({next.late_until, INT64_MAX}).length();
-    charge(queued <= launch_latency ? Cause::kernels : Cause::unexplained, to_ms(queued));
+    const Nanos dispatch = host_.stretches().empty() ? back_to_back : launch_latency;
+    charge(queued <= dispatch ? Cause::kernels : Cause::unexplained, to_ms(queued));
   }
 
   void explain_host(Interval waiting) {

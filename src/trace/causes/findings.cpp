@@ -73,8 +73,8 @@ constexpr std::array cause_rules{
         Cause::straggler, nullptr, "One rank is late, and the others wait for it.",
         "A collective ends on all ranks at once, so the late rank is the one with the shortest kernel; no common clock "
         "is "
-        "needed. Ranks are compared within a pipeline stage. The cost is the others' exposed waiting, shared among "
-        "the stragglers if there are several.",
+        "needed. Ranks are compared within a pipeline stage. The cost is the others' waiting, where it is exposed or "
+        "holds up later collectives that are. Several stragglers share it.",
         "Fix what the evidence shows on that rank. If its work is the same as its peers', move it to another node: a "
         "delay that stays with the node is hardware or set-up, and one that follows the rank is its data."},
     CauseRule{

@@ -17,6 +17,7 @@ struct Member {
   /// which cancels here and stays part of the collectives' cost.
   std::map<int64_t, double> net_wait_ms;
   double lateness_ms = 0;  ///< How much less it waits than its peers; 0 unless it is a straggler.
+  bool is_early = false;   ///< Whether it waits for most of its peers, step after step.
 
   [[nodiscard]] double per_step(double total) const { return total / static_cast<double>(rank->steps.size()); }
 };
@@ -57,6 +58,7 @@ void measure_lateness(Member& member, const std::map<int64_t, std::vector<double
   const double noticeable = 0.02 * member.ledger.ms.total();
   if (mean(lead) > noticeable && median(lead) > noticeable / 2 && mean(own) <= mean(lead) / 4)
     member.lateness_ms = mean(lead);
+  member.is_early = lead.size() >= 3 && std::ranges::max(lead) < -noticeable;
 }
 
 Item straggler_item(const Member& straggler, const Ledger& peers, double cost_ms) {
@@ -81,19 +83,22 @@ Ledger stage_ledger(std::vector<Member>& stage) {
   const auto waits_by_step = net_out(stage);
   std::set<int64_t> held_up_steps;
   double total_lateness = 0;
-  double peer_count = 0;
   for (Member& member : stage) {
     measure_lateness(member, waits_by_step);
     total_lateness += member.lateness_ms;
-    peer_count += member.lateness_ms == 0 ? 1 : 0;
     for (const auto& [step, ms] : member.net_wait_ms) {
       if (member.lateness_ms > 0 && ms <= member.lateness_ms / 4) held_up_steps.insert(step);
     }
   }
 
+  // Where most ranks are late, none is a straggler. They set the pace, and their own causes are the job's.
+  const auto is_peer = [&](const Member& member) {
+    return total_lateness > 0 ? member.lateness_ms == 0 : !member.is_early;
+  };
+  const auto peer_count = static_cast<double>(std::ranges::count_if(stage, is_peer));
   Ledger peers;
   for (Member& member : stage) {
-    if (member.lateness_ms > 0) continue;
+    if (!is_peer(member)) continue;
     for (const auto& [step, ms] : member.net_wait_ms) {
       member.ledger.ms.move(member.per_step(ms), Cause::exposed_comm,
                             held_up_steps.contains(step) ? Cause::straggler : Cause::jitter);

@@ -16,10 +16,17 @@ struct Member {
 /// Step, group, operation, and the stage where the group is not known.
 using Key = std::tuple<int64_t, std::string_view, std::string_view, size_t>;
 
+/// One rank's collectives in one step, less the waiting that showed in them.
+struct Backlog {
+  double hidden_wait_ms = 0;  ///< For its peers, while it still had work of its own.
+  double exposed_ms = 0;
+  std::map<Index, double> exposed_ms_by_kind;
+};
+
 class Matcher {
  public:
   Matcher(std::span<const Rank* const> ranks, std::span<const size_t> stages)
-      : ranks_(ranks), stages_(stages), result_(ranks.size()) {}
+      : ranks_(ranks), stages_(stages), backlogs_(ranks.size()), result_(ranks.size()) {}
 
   std::vector<Waiting> run() && {
     std::map<Key, std::vector<Member>> groups;
@@ -36,6 +43,7 @@ class Matcher {
         for (const CollectiveCall* call : member.calls) tally(member.rank, *call, call->ms, call->exposed_ms);
       }
     }
+    charge_hidden_waits();
     return std::move(result_);
   }
 
@@ -74,13 +82,36 @@ class Matcher {
 
     for (const Member& member : members) {
       const CollectiveCall& call = *member.calls[ordinal];
-      const double for_peers = std::min(call.exposed_ms, call.ms - shortest_by_stage[stages_[member.rank]]);
+      const double wait = call.ms - shortest_by_stage[stages_[member.rank]];
+      const double for_peers = std::min(call.exposed_ms, wait);
+      backlogs_[member.rank][call.step].hidden_wait_ms += wait - for_peers;
       const double for_anyone = std::min(call.exposed_ms, call.ms - duration(last));
       Waiting& waiting = result_[member.rank];
       waiting.for_peers_ms[call.step] += for_peers;
       waiting.for_stages_ms += for_anyone - for_peers;
       ++waiting.matched;
       tally(member.rank, call, duration(last), call.exposed_ms - for_anyone);
+    }
+  }
+
+  // Where gradients are reduced under the backward pass, the wait for a late rank is hidden, but it holds up the
+  // collectives behind it, and those then show. They show on the rank that waited, and not on the late one.
+  void charge_hidden_waits() {
+    std::map<std::pair<size_t, int64_t>, double> least_exposed;  // By stage and step.
+    for (size_t rank = 0; rank < ranks_.size(); ++rank) {
+      for (const auto& [step, backlog] : backlogs_[rank]) {
+        double& least = least_exposed.emplace(std::pair(stages_[rank], step), backlog.exposed_ms).first->second;
+        least = std::min(least, backlog.exposed_ms);
+      }
+    }
+    for (size_t rank = 0; rank < ranks_.size(); ++rank) {
+      for (const auto& [step, backlog] : backlogs_[rank]) {
+        const double ms = std::min(backlog.hidden_wait_ms, backlog.exposed_ms - least_exposed[{stages_[rank], step}]);
+        if (ms <= 0) continue;
+        result_[rank].for_peers_ms[step] += ms;
+        for (const auto& [kind, exposed_ms] : backlog.exposed_ms_by_kind)
+          result_[rank].items[kind].ms -= ms * exposed_ms / backlog.exposed_ms;
+      }
     }
   }
 
@@ -91,10 +122,15 @@ class Matcher {
     item.count += 1;
     item.busy_ms += transfer_ms;
     item.bytes += static_cast<double>(kind.bytes) * bus_factor(kind.operation, kind.group_size);
+    if (kind.operation == send_recv) return;
+    Backlog& backlog = backlogs_[rank][call.step];
+    backlog.exposed_ms += exposed_ms;
+    backlog.exposed_ms_by_kind[call.kind] += exposed_ms;
   }
 
   std::span<const Rank* const> ranks_;
   std::span<const size_t> stages_;
+  std::vector<std::map<int64_t, Backlog>> backlogs_;  // By rank and step.
   std::vector<Waiting> result_;
 };
 

@@ -1,5 +1,7 @@
 #include "trace/steps/steps.h"
 
+#include <cmath>
+
 #include "base/statistics.h"
 #include "trace/steps/marks.h"
 #include "trace/steps/period.h"
@@ -52,6 +54,10 @@ void leave_out_warm_up(Steps& steps) {
   // After a cold start the GPU is rested, and runs the next steps above its sustained clock.
   if (times.size() >= 8 && times.front() > 2 * median(times)) count = std::max<size_t>(count, 3);
   if (count == 0) return;
+  // A job that is past its first steps, and has run an ordinary one, is warm: a slow step after that is a pause.
+  constexpr int64_t first_warm_step = 3;
+  const double typical = median(std::span(times).subspan(count));
+  if (steps.kept.front().number >= first_warm_step && std::abs(times.front() - typical) < 0.05 * typical) return;
   leave_out(steps, "warm-up", [first = steps.kept[count].number](const Step& step) { return step.number < first; });
 }
 
