@@ -199,10 +199,9 @@ void trainer_metrics(const Hit& hit, Notes& notes) {
   notes.gradient_norm(field(hit.after, "grad_norm"), step, true);
 }
 
-void trainer_total(const Hit& hit, Notes& notes) {
-  const std::optional<double> total_ms = ms_of_seconds(first_value(hit.after));
-  const std::optional<double> per_second = figure_of(field(hit.after, "train_steps_per_second"));
-  Sighting sighting{.number = 1, .rate = figure_of(field(hit.after, "train_samples_per_second"))};
+void note_total(std::optional<double> total_ms, std::optional<double> per_second, std::optional<double> rate,
+                Notes& notes) {
+  Sighting sighting{.number = 1, .rate = rate};
   if (total_ms && per_second) {
     const double steps = std::clamp(std::round(*total_ms / 1000 * *per_second), 1.0, 1e12);
     sighting.number = sighting.covers = std::llround(steps);
@@ -214,6 +213,11 @@ void trainer_total(const Hit& hit, Notes& notes) {
   notes.step(Kind::trainer_total, sighting);
 }
 
+void trainer_total(const Hit& hit, Notes& notes) {
+  note_total(ms_of_seconds(first_value(hit.after)), figure_of(field(hit.after, "train_steps_per_second")),
+             figure_of(field(hit.after, "train_samples_per_second")), notes);
+}
+
 /// "03:17" or "1:46:37".
 std::optional<double> ms_of_clock(std::string_view clock) {
   double seconds = 0;
@@ -223,6 +227,21 @@ std::optional<double> ms_of_clock(std::string_view clock) {
     seconds = 60 * seconds + static_cast<double>(*value);
   }
   return 1000 * seconds;
+}
+
+/// The same totals under "***** train metrics *****", one to a line. The time is written "0:03:17.49".
+void trainer_block(const Hit& hit, Notes& notes) {
+  if (!contains(hit.after, " = ")) return;
+  auto& block = notes.trainer.block;
+  if (const std::string_view clock = field(hit.line, "train_runtime"); !clock.empty()) {
+    block = {.total_ms = ms_of_clock(up_to(clock, "."))};
+    const std::optional<double> fraction = parse_number("0." + std::string(after(clock, ".").value_or("0")));
+    if (block.total_ms && fraction) *block.total_ms += 1000 * *fraction;
+  }
+  if (const std::optional<double> rate = figure_of(field(hit.line, "train_samples_per_second"))) block.rate = rate;
+  const std::optional<double> per_second = figure_of(field(hit.line, "train_steps_per_second"));
+  if (per_second && block.total_ms > 0 && notes.series_of(Kind::trainer_total).lines.empty())
+    note_total(block.total_ms, per_second, block.rate, notes);
 }
 
 template <PauseKind kind>
@@ -299,6 +318,9 @@ constexpr auto rules = std::to_array<LineRule>({
 
     {"{'loss': ", trainer_metrics},
     {"'train_runtime': ", trainer_total},
+    {" train_runtime", trainer_block},
+    {" train_samples_per_second", trainer_block},
+    {" train_steps_per_second", trainer_block},
     {"'eval_runtime': ", pause_in_seconds<evaluation>},
     {"***** Running training *****", trainer_starts},
     {"distributed & accumulation) = ",

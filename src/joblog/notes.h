@@ -81,6 +81,10 @@ class Notes {
     std::map<int64_t, Bar> bars;  ///< By their total.
     Bar* last_drawn = nullptr;
     bool just_printed = false;
+    struct {
+      std::optional<double> total_ms;
+      std::optional<double> rate;
+    } block;
   } trainer;
 
   struct {

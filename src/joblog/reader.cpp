@@ -134,7 +134,9 @@ class Reader::State {
     if (untimed) return untimed;
     if (notes_.framework.empty()) return read_table();
     JobLog log = described(notes_.framework);
-    log.caveat = "The log reports no step time. Another rank's log may: Megatron prints it on the last rank.";
+    log.caveat = log.format == form_of(Kind::trainer_bar).format
+                     ? "The log reports no step time. The Trainer's progress bar does, on standard error."
+                     : "The log reports no step time. Another rank's log may: Megatron prints it on the last rank.";
     return log;
   }
 

@@ -132,7 +132,9 @@ std::optional<Layout> layout_of(std::string_view text, char separator) {
     layout.ms_per_unit = heading.ms_per_unit();
     layout.rival.clear();
   }
-  if (!best || (best != Figure::time && !layout.step)) return std::nullopt;
+  // A lone column of "seconds" can be nothing else. Among others, it needs step numbers beside it.
+  const bool stands_alone = cells.size() == 1 && best == Figure::time_or_clock && layout.ms_per_unit;
+  if (!best || (best != Figure::time && !layout.step && !stands_alone)) return std::nullopt;
   return layout;
 }
 
@@ -232,6 +234,11 @@ Result<std::vector<std::optional<double>>> StepTable::figures() const {
   std::vector<std::string> cells;
   cells.reserve(rows_.size());
   for (const Row& row : rows_) cells.push_back(row.too_wide ? "" : row.figure);
+  // Semicolons separate cells because commas mark decimals, which settles "2,014" seconds.
+  const bool has_points = std::ranges::any_of(cells, [](const std::string& cell) { return contains(cell, "."); });
+  if (layout_->separator == ';' && layout_->ms_per_unit == 1000.0 && !has_points) {
+    for (std::string& cell : cells) std::ranges::replace(cell, ',', '.');
+  }
   std::vector<std::optional<double>> values = ONPAR_TRY(column_numbers(cells));
   if (layout_->figure == Figure::rate) return values;
 

@@ -356,5 +356,19 @@ TEST(StepPattern, SaysWhatIsWrongWithIt) {
   EXPECT_THAT(error_of(read_text("took long\n", R"(took (?P<ms>\S+))")), HasSubstr("catch no number"));
 }
 
+TEST(Trainer, ReadsTheTotalsFromItsClosingBlock) {
+  const std::string block =
+      "***** train metrics *****\n  train_runtime            = 0:03:17.50\n"
+      "  train_samples_per_second =      5.063\n  train_steps_per_second   =      0.633\n";
+  EXPECT_THAT(times_of(log_of(block).steps), ElementsAre(1580));
+  EXPECT_THAT(times_of(log_of("{'train_runtime': 200.0, 'train_steps_per_second': 0.5}\n" + block).steps),
+              ElementsAre(2000));
+}
+
+TEST(Steady, AnEarlySlowdownIsNotTheEndOfWarmUp) {
+  const JobLog log = MegatronLog().steps(1, 9000).steps(13, 2000).steps(186, 2300).read();
+  EXPECT_THAT(left_out_of(log), testing::SizeIs(testing::Le(2)));
+}
+
 }  // namespace
 }  // namespace onpar::joblog

@@ -78,5 +78,10 @@ TEST(StepTable, LeavesOtherTablesAlone) {
   }
 }
 
+TEST(StepTable, ReadsALoneColumnAndSecondsToThreeDecimalCommas) {
+  for (const char* text : {"seconds\n1.45\n1.452\n", "duration_ms\n1450\n1452\n", "step;seconds\n1;1,450\n2;1,452\n"})
+    EXPECT_THAT(times_of(log_of(text).steps), Pointwise(DoubleNear(1e-9), {1450.0, 1452.0})) << text;
+}
+
 }  // namespace
 }  // namespace onpar::joblog
