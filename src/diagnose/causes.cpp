@@ -86,7 +86,8 @@ Unevenness unevenness_of(const Side& side, std::optional<StepWindow> window) {
   return longest;
 }
 
-std::optional<Finding> jitter_over_time(const Sides& sides, std::optional<StepWindow> window) {
+std::optional<Finding> jitter_over_time(const Sides& sides, const std::optional<Comparison>& comparison,
+                                        std::optional<StepWindow> window) {
   const Unevenness ours = unevenness_of(sides.run, window);
   const double cost_ms =
       ours.excess_ms - (sides.reference ? std::max(0.0, unevenness_of(*sides.reference, window).excess_ms) : 0);
@@ -99,7 +100,11 @@ std::optional<Finding> jitter_over_time(const Sides& sides, std::optional<StepWi
                              ours.slow.size(), ours.samples.size(), ours.slow.size() == 1 ? "is" : "are",
                              format_duration(ours.median_ms), format_duration(ours.excess_ms)));
   // A trace has already charged the slow steps' time to what caused it.
-  if (sides.run.jobs.empty()) finding.cost = Cost{.ms_per_step = cost_ms};
+  if (sides.run.jobs.empty()) {
+    finding.cost = Cost{.ms_per_step = cost_ms};
+    const bool misses_bar = comparison && comparison->answer == Verdict::fail && comparison->gap_ms();
+    if (misses_bar && cost_ms >= *comparison->gap_ms() / 5) finding.status = Status::fail;
+  }
   for (const Sample& step : std::span(ours.slow).first(std::min<size_t>(ours.slow.size(), 3))) {
     finding.evidence.push_back({ours.source, fmt::format("step {} takes {}", step.step, format_duration(step.value))});
   }
@@ -126,7 +131,10 @@ std::optional<Finding> remainder(const Sides& sides, const Comparison& compariso
 
   Finding finding = finding_of(unexplained, Status::unknown, "");
   finding.cost = Cost{.ms_per_step = left_ms};
-  if (out_of_sight_ms >= left_ms / 2) {
+  if (out_of_sight_ms >= left_ms / 2 && sides.run.breakdown.ledger.launches == 0) {
+    finding.summary = "The GPU idles for longer than in the reference.";
+    finding.fix = "Trace the host's calls too, which show what the GPU waits for.";
+  } else if (out_of_sight_ms >= left_ms / 2) {
     finding.summary = "Kernels were queued, nothing of this process ran, and still they did not start.";
     finding.fix = "Look for another process on the GPU with nvidia-smi, and for waits on another GPU's events.";
   } else {
@@ -160,7 +168,8 @@ std::vector<Finding> judge_causes(const Sides& sides, const std::optional<Compar
                                   std::optional<StepWindow> window) {
   std::vector<Finding> findings = traced_causes(sides, comparison);
   const bool has_failing_cause = std::ranges::count(findings, Status::fail, &Finding::status) > 0;
-  if (std::optional<Finding> jitter = jitter_over_time(sides, window)) findings.push_back(*std::move(jitter));
+  if (std::optional<Finding> jitter = jitter_over_time(sides, comparison, window))
+    findings.push_back(*std::move(jitter));
   if (!comparison) return findings;
   if (std::optional<Finding> rest = remainder(sides, *comparison, has_failing_cause))
     findings.push_back(*std::move(rest));

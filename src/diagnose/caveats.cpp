@@ -7,6 +7,9 @@
 namespace onpar::diagnose {
 namespace {
 
+constexpr std::string_view record_host_and_gpu =
+    "Profile with activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA], or with `nsys profile -t cuda,nvtx`.";
+
 // A trace says "NVIDIA H100 80GB HBM3" where a log may say "h100": the model is the first word with a digit.
 std::string model_of(std::string name) {
   std::ranges::replace_if(name, [](char letter) { return letter == '-' || letter == '_'; }, ' ');
@@ -83,9 +86,9 @@ class Gaps {
       add(unreadable, fmt::format("It could not be read: {}.", file.text), "").subject = file.source;
     }
     if (side.files.has_traces && side.jobs.empty()) {
-      add(unseen, "The trace holds no GPU work.",
-          "Profile with activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA], or with `nsys profile -t "
-          "cuda,nvtx`.");
+      const bool is_cut = std::ranges::any_of(side.files.inputs, &Input::truncated);
+      add(unseen, is_cut ? "The file is cut short before any GPU work." : "The trace holds no GPU work.",
+          is_cut ? "Copy or export it again." : record_host_and_gpu);
     }
     if (!side.jobs.empty()) find_in_traces(side, needs_steps, window);
     if (!side.paces.empty()) return;
@@ -104,6 +107,14 @@ class Gaps {
     } else if (side.breakdown.steps == 0 && needs_steps) {
       add(unseen, "No steps can be found in the trace, so it has no step time to compare.",
           "Trace at least three whole steps, and mark each with profiler.step() or an NVTX range.");
+    }
+    const trace::Ledger& ledger = side.breakdown.ledger;
+    constexpr double notable_idle = 0.03;
+    if (ledger.launches == 0 && ledger.ms[trace::Cause::unexplained] > notable_idle * ledger.ms.total()) {
+      add(unseen,
+          fmt::format("The GPU idles for {:.0f}% of the time, and the trace holds no launch calls that would say why.",
+                      100 * ledger.ms[trace::Cause::unexplained] / ledger.ms.total()),
+          record_host_and_gpu);
     }
     const trace::Job& job = side.jobs.front();
     const auto in_graphs = [](const trace::Rank& rank) {

@@ -183,5 +183,25 @@ TEST(Manual, ExplainSuggestsTheIdThatWasMeant) {
   EXPECT_THAT(refusal_of({"explain", "step.lunch-bound"}), HasSubstr("Did you mean step.launch-bound?"));
 }
 
+TEST_F(Diagnose, JitterFailsWhenItExplainsTheMiss) {
+  const Json result = result_of({"diagnose", scratch.write("uneven.csv", step_table(100, 200, 5)), "--reference",
+                                 scratch.write("even.csv", step_table(100))});
+  EXPECT_THAT(ids_with(result, "fail"), ElementsAre("step.jitter"));
+}
+
+TEST_F(Diagnose, IdleTimeThatATraceCannotExplainIsSaidToBeUnknown) {
+  KinetoText kernels;
+  for (int number = 1; number <= 5; ++number)
+    kernels.step(number, 10'000.0 * number, 10'000).event("kernel", "gemm", 10'000.0 * number, 8000);
+  const Json result = result_of({"diagnose", scratch.write("kernels.json", kernels.text())});
+  EXPECT_THAT(finding_of(result, "trace.incomplete")["summary"], HasSubstr("idles for 20% of the time"));
+}
+
+TEST_F(Diagnose, ATraceCutBeforeItsKernelsIsNotBlamedOnTheProfiler) {
+  const std::string text = plain_steps(5).text();
+  const Json result = result_of({"diagnose", scratch.write("cut.json", text.substr(0, text.find(R"("kernel")")))});
+  EXPECT_THAT(finding_of(result, "trace.incomplete")["summary"], HasSubstr("cut short"));
+}
+
 }  // namespace
 }  // namespace onpar::test
