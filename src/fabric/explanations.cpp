@@ -77,7 +77,8 @@ constexpr auto table = std::to_array<Explanation>({
      "Give each rank several cores near its GPU (srun --cpus-per-task, mpirun --bind-to none), or set "
      "NCCL_IGNORE_CPU_AFFINITY=1."},
     {"nccl.link-error", "An RDMA connection broke",
-     "A completion with an error, or a port error, means that a link went down or a peer stopped answering. The host "
+     "A completion with an error, a port error or a failed connection means that a link went down or a peer stopped "
+     "answering. The host "
      "that reports it need not be the one at fault. Routine events of the subnet are not reported.",
      "Find the earliest error among all ranks, and see whether its peer had died. If not, check the ports' error "
      "counters and cables at both ends."},

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "fabric/fabric.h"
+#include "fabric/job_nodes.h"
 #include "fabric/log_rules.h"
 #include "fabric/log_summary.h"
 #include "fabric/peer_rules.h"
@@ -54,7 +55,8 @@ struct Company {
 std::vector<Company> company_of(size_t runs, std::span<const Series> all) {
   std::vector<Company> company(runs);
   for (const Series& series : all) {
-    const bool has_peers = series.has_quorum() && series.kind != Series::Kind::jobs;
+    const bool has_peers =
+        series.has_quorum() && (series.kind != Series::Kind::jobs || !nodes_common_to_slow_jobs(series).empty());
     for (const size_t run : series.runs)
       company[run] = {has_peers, run == series.typical_run, series.kind == Series::Kind::pairs};
   }
@@ -122,6 +124,10 @@ class Judge {
     }
     if (company.has_peers && !company.is_typical) return;
     BandwidthCheck check = check_bandwidth(run, curve, setup_for(run, setup_, options_), options_.bar);
+    if (company.has_peers && check.finding) {
+      check.finding->subject.clear();
+      check.finding->summary += " This run is typical of its peers.";
+    }
     const bool is_short = check.finding && check.finding->id == "nccl.short-range";
     if (is_compared) {
       // The reference decides. The hardware's figure can still show that both are slow.
@@ -192,6 +198,8 @@ class Judge {
   [[nodiscard]] std::string logs_clause() const {
     const auto is_fault = [](const Finding& finding) { return finding.id != "nccl.differs"; };
     if (const auto first = std::ranges::find_if(findings_, is_fault); first != findings_.end()) {
+      if (first->status == Status::unknown)
+        return fmt::format("NCCL's log leaves open whether {}; no bandwidth was measured", title_of(*first));
       return fmt::format("NCCL's log shows that {}; no bandwidth was measured", title_of(*first));
     }
     if (!shows_transports())

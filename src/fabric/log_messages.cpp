@@ -130,7 +130,8 @@ void read_completion_error(Message& message) {
 
 void read_async_event(Message& message) {
   // Other events, such as "port active" and "client reregistration", are routine.
-  constexpr std::array<std::string_view, 4> faults{"port error", "catastrophic error", "CQ error", "fatal event"};
+  constexpr std::array<std::string_view, 5> faults{"port error", "catastrophic error", "CQ error", "work queue error",
+                                                   "fatal event"};
   const std::string_view text = message.text.rest();
   for (const std::string_view fault : faults) {
     if (!contains(text, fault) || (fault == "fatal event" && !contains(text, "async fatal event"))) continue;
@@ -143,7 +144,8 @@ void read_async_event(Message& message) {
 
 void read_infiniband(Message& message) {
   Scanner& text = message.text;
-  if (!text.skip_past(": ")) return;
+  if (!text.skip_past(":")) return;
+  text.skip_blanks();
   if (text.skip("Using ")) return read_nics(message);
   if (text.skip("No device found")) return message.note(Sign::no_ib_device, "NET/IB : No device found");
   if (text.skip("Unable to open device ")) {
@@ -195,6 +197,20 @@ void read_libfabric(Message& message) {
   for (int nic = 0; nic < nics && message.host.nics.size() < most_nics; ++nic) {
     message.host.nics.emplace(fmt::format("{}{}", provider, nic), provider);
   }
+}
+
+void read_libfabric_request(Message& message) {
+  if (contains(message.text.rest(), " completed with error"))
+    message.note(Sign::link_error, "NET/OFI: a request completed with an error");
+}
+
+void read_verbs_call(Message& message) {
+  const std::string_view call = message.text.name();
+  const bool is_needed =
+      call == "modify_qp" || call == "create_qp" || call == "create_cq" || call == "reg_mr" || call == "reg_mr_iova2";
+  // NCCL tries again after a timeout, and says so each time but the last.
+  if (is_needed && message.text.skip(" failed") && !contains(message.text.rest(), "retrying"))
+    message.note(Sign::verbs_failed, fmt::format("Call to ibv_{} failed", call));
 }
 
 void read_net_plugin(Message& message) {
@@ -262,6 +278,8 @@ constexpr auto kinds = std::to_array<MessageKind>({
     {"NET/Socket : Using ", read_interfaces},
     {"NET/IB", read_infiniband},
     {"NET/OFI Selected ", read_libfabric},
+    {"NET/OFI Request ", read_libfabric_request},
+    {"Call to ibv_", read_verbs_call},
     {"NET/Plugin", read_net_plugin},
     {" ", read_topology_link},
     {"Pattern ", read_pattern},
@@ -275,6 +293,7 @@ constexpr auto kinds = std::to_array<MessageKind>({
     {"DMA-BUF is available", nullptr, Sign::dma_buf},
     {"GPU Direct RDMA Enabled", nullptr, Sign::nic_with_gdr},
     {"P2P is disabled between NVLINK connected GPUs", nullptr, Sign::nvlink_p2p_disabled},
+    {"P2P is disabled between connected GPUs", nullptr, Sign::pcie_p2p_disabled},
     {"NVLS multicast support is available", nullptr, Sign::nvls_available},
     {"NVLS multicast support is not available", nullptr, Sign::nvls_unavailable},
     {"Failed to bind NVLink SHARP (NVLS) Multicast memory", nullptr, Sign::nvls_bind_failed},

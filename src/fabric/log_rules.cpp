@@ -16,6 +16,7 @@ struct Context {
   const Setup& setup;
   bool has_rdma = false;  ///< Here or in the reference, which is taken to be the same kind of hardware.
   bool has_nvlink = false;
+  bool reference_has_p2p = false;
   bool has_nvls = false;
   bool has_mnnvl = false;
 };
@@ -32,6 +33,7 @@ struct Hit {
   std::string summary;
   std::vector<Sign> signs;  ///< The lines to quote, of those that the host has.
   bool is_fault = false;    ///< Broken, whether or not it costs time here.
+  bool is_open = false;     ///< A fault on some hardware, and nothing says which this is.
 };
 
 bool has_interconnect(const Setup& setup, Interconnect interconnect) {
@@ -90,8 +92,17 @@ std::optional<Hit> no_p2p(const Scene& scene) {
   const Setup& setup = scene.context.setup;
   const bool is_switched = has_interconnect(setup, Interconnect::nvswitch) ||
                            has_interconnect(setup, Interconnect::rack) || scene.context.has_nvls;
-  if (!is_switched && !(has_no_p2p && scene.context.has_nvlink) && !(is_asked && setup.gpu.empty()))
-    return std::nullopt;
+  if (!is_switched && !(has_no_p2p && scene.context.has_nvlink) && !(is_asked && setup.gpu.empty())) {
+    if (has_no_p2p && scene.context.reference_has_p2p)
+      return Hit{"GPUs of one node talk through host memory, and in the reference directly.", {Sign::shm_channel}};
+    const bool is_known = !setup.gpu.empty() || setup.platform != nullptr || scene.log.saw(Sign::pcie_p2p_disabled);
+    if (!has_no_p2p || is_known) return std::nullopt;
+    return Hit{.summary =
+                   "GPUs of one node talk through host memory. That is a fault if they have NVLink, which the log does "
+                   "not say: name them with --platform.",
+               .signs = {Sign::shm_channel},
+               .is_open = true};
+  }
   return Hit{is_asked ? "GPUs of one node talk through host memory, because NCCL_P2P_DISABLE or NCCL_P2P_LEVEL says so."
                       : "GPUs of one node talk through host memory, although they have NVLink.",
              {Sign::shm_channel}};
@@ -161,6 +172,11 @@ std::optional<Hit> link_error(const Scene& scene) {
   if (scene.host.count(Sign::link_error) > 0) {
     return Hit{"An RDMA connection broke: at this end, at the peer, or between them.", {Sign::link_error}, true};
   }
+  if (scene.host.count(Sign::verbs_failed) > 0) {
+    return Hit{"An RDMA connection could not be set up: the peer is out of reach, or `ulimit -l` is too low.",
+               {Sign::verbs_failed},
+               true};
+  }
   if (scene.host.count(Sign::flushed_request) == 0) return std::nullopt;
   return Hit{"An RDMA connection closed with requests in flight, as it does when a peer dies.",
              {Sign::flushed_request}};
@@ -196,6 +212,8 @@ Context context_of(const Observations& ours, const Observations& reference, cons
       context.has_mnnvl |= log.saw(Sign::mnnvl_on);
     }
   }
+  context.reference_has_p2p =
+      std::ranges::any_of(reference.logs, [](const DebugLog& log) { return log.transports.contains("P2P"); });
   // GPUs that are known to have no NVLS settle the matter, whatever the reference ran on.
   if (setup.platform != nullptr && !setup.platform->has_nvls) context.has_nvls = false;
   return context;
@@ -226,7 +244,9 @@ std::optional<Finding> apply(const Rule& rule, const Observations& side, const C
       if (!name.empty()) hosts.insert(name);
       if (finding && (finding->status == Status::fail || !hit->is_fault)) continue;
       finding = {.id = std::string(rule.id),
-                 .status = hit->is_fault ? Status::fail : Status::warn,
+                 .status = hit->is_fault  ? Status::fail
+                           : hit->is_open ? Status::unknown
+                                          : Status::warn,
                  .summary = hit->summary,
                  .evidence = evidence_of(*hit, scene, name)};
     }
@@ -307,7 +327,7 @@ std::vector<Finding> check_logs(const Observations& ours, const Observations& re
     if (!finding) continue;
     if (rule.costs_bandwidth && find(rule, reference, context)) {
       finding->summary += " The reference is no different.";
-    } else if (rule.costs_bandwidth && misses_bar) {
+    } else if (rule.costs_bandwidth && misses_bar && finding->status == Status::warn) {
       finding->status = Status::fail;
     }
     findings.push_back(*std::move(finding));

@@ -110,6 +110,7 @@ enum class Sign {
   shm_channel,
   nvlink,
   nvlink_p2p_disabled,
+  pcie_p2p_disabled,
   nvls_available,
   nvls_unavailable,
   nvls_bind_failed,
@@ -125,6 +126,7 @@ enum class Sign {
   no_near_cpus,
   link_error,
   flushed_request,
+  verbs_failed,
 };
 
 struct Sighting {

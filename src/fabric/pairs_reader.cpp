@@ -26,13 +26,18 @@ bool is_one_of(std::string_view text, std::string_view choices) {
 bool names_a_node(std::string_view heading) {
   std::string side = plain(heading);
   bool says_node = false;
-  for (const std::string_view noun : {"hostname", "nodename", "node", "host", "machine"}) {
+  for (const std::string_view noun :
+       {"hostname", "nodename", "node", "host", "machine", "worker", "instance", "address"}) {
     const size_t at = side.find(noun);
     if (at != std::string::npos) side.erase(at, noun.size());
     says_node |= at != std::string::npos;
   }
-  return is_one_of(side, " a b src dst dest source destination target from to client server sender receiver peer ") ||
-         (says_node && (side.empty() || is_one_of(side, " 0 1 2 i j x y first second left right local remote ")));
+  if (side.size() > 2 && side.ends_with("ip")) side.resize(side.size() - 2);
+  if (side.size() == 7 && side.starts_with("server")) return is_one_of(side.substr(6), " 0 1 2 a b ");
+  return is_one_of(side,
+                   " a b src dst dest source destination target from to client server sender receiver peer partner "
+                   "first second left right ") ||
+         (says_node && (side.empty() || is_one_of(side, " 0 1 2 i j x y local remote ")));
 }
 
 /// Higher for a likelier column. The footer's average is the last resort.
@@ -246,6 +251,11 @@ void PairsReader::add(Entry entry, std::string_view figure) {
 
 Result<Reading> PairsReader::finish() {
   if (error_) return tl::unexpected(*error_);
+  // No pair of nodes reaches thousands of GB/s, which settles "92,125".
+  const bool is_in_giga = std::ranges::all_of(entries_, [](const Entry& entry) { return entry.to_gbs >= 1 / 8.0; });
+  if (is_in_giga && std::ranges::none_of(figures_, [](const std::string& figure) { return contains(figure, "."); })) {
+    for (std::string& figure : figures_) std::ranges::replace(figure, ',', '.');
+  }
   const std::vector<std::optional<double>> numbers = ONPAR_TRY(column_numbers(figures_));
   std::vector<PairTable>& tables = reading_.observations.tables;
   for (size_t at = 0; at < entries_.size(); ++at) {

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "fabric/curve.h"
+#include "fabric/job_nodes.h"
 
 namespace onpar::fabric {
 namespace {
@@ -130,7 +131,7 @@ class PeerChecker {
     });
     const bool has_majority = std::ranges::count(series.reading.nodes, Standing::cleared, &NodeReading::standing) >= 2;
     const bool is_proven =
-        node.standing == Standing::slow && has_majority && series.has_quorum() && series.reaches_plateau;
+        node.standing == Standing::slow && has_majority && series.has_quorum() && series.shows_bandwidth;
     Finding finding{
         .id = "fabric.slow-node",
         .status = is_proven && spared == places.end() ? Status::fail : Status::warn,
@@ -141,7 +142,7 @@ class PeerChecker {
         .cost = shortfall(series, node.best_gbs),
         .evidence = evidence_of(series, node.cells)};
     if (spared != places.end()) finding.summary += fmt::format(" It is not slow{}.", in_collective(*spared->series));
-    if (!series.reaches_plateau) finding.fix = "Repeat the test with larger sizes, such as -b 1G -e 8G -f 2.";
+    if (!series.shows_bandwidth) finding.fix = "Repeat the test with larger sizes, such as -b 1G -e 8G -f 2.";
     if (node.standing == Standing::suspect && suspects_.size() <= most_listed) finding.fix = next_test(*worst);
     result_.is_open |= finding.status == Status::warn && spared == places.end();
     if (finding.status == Status::fail) slow_nodes_.push_back(worst->name());
@@ -224,7 +225,7 @@ class PeerChecker {
     });
     // A hop more between switches costs a few percent by design.
     constexpr double by_design_above = 0.90;
-    const bool is_fault = spared == all_.end() && share(series) < by_design_above && series.reaches_plateau;
+    const bool is_fault = spared == all_.end() && share(series) < by_design_above && series.shows_bandwidth;
     split_ = fmt::format("the links between {} groups are slow{}", reading.groups.size(), in_collective(series));
     Finding finding{.id = "fabric.split",
                     .status = is_fault ? Status::fail : Status::warn,
@@ -274,11 +275,42 @@ class PeerChecker {
       worst.evidence.push_back(evidence_of(*series, *cell));
   }
 
-  /// Runs of one shape may differ on purpose, in settings that their output does not show. So these only warn.
+  void blame_node_of_jobs(const Series& series, const CommonNode& node) {
+    const bool is_spared = std::ranges::any_of(all_, [&](const Series& other) {
+      return differ_only_in_collective(other, series) && cleared_hosts(other).contains(node.name);
+    });
+    const auto is_told = [&](const Finding& finding) {
+      return finding.id == "fabric.slow-node" && finding.subject == node.name;
+    };
+    if (std::ranges::any_of(result_.findings, is_told)) return;
+    const bool is_proven = node.cells.size() >= 2 && series.shows_bandwidth && !is_spared;
+    result_.is_open |= !is_proven && !is_spared;
+    (is_proven ? slow_nodes_ : suspect_names_).push_back(node.name);
+    result_.findings.push_back(
+        {.id = "fabric.slow-node",
+         .status = is_proven ? Status::fail : Status::warn,
+         .subject = node.name,
+         .summary =
+             fmt::format("No run that holds it is fast, and in {} every other node is fast elsewhere. The best reaches "
+                         "{}{}, {} of {}.",
+                         counted(std::ssize(node.cells), "slow run"), format_gbs(node.best_gbs), in_collective(series),
+                         format_share(node.best_gbs / series.reading.level_gbs), healthy_level(series)),
+         .cost = shortfall(series, node.best_gbs),
+         .evidence = evidence_of(series, node.cells),
+         .fix = is_proven ? ""
+                          : fmt::format("Run {} with a node on its own switch that is known to be good.", node.name)});
+  }
+
+  /// Runs of one shape may differ on purpose, in settings that their output does not show. So these only warn, unless
+  /// the loss follows a node.
   void check_jobs(const Series& series) {
-    for (size_t index = 0; series.kind == Kind::jobs && index < series.names.size(); ++index) {
+    if (series.kind != Kind::jobs) return;
+    const std::vector<CommonNode> nodes = nodes_common_to_slow_jobs(series);
+    for (const CommonNode& node : nodes) blame_node_of_jobs(series, node);
+    for (size_t index = 0; index < series.names.size(); ++index) {
       const NodeReading& job = series.reading.nodes[index];
-      if (job.standing != Standing::slow) continue;
+      const auto is_inside = [&](const CommonNode& node) { return series.hosts[index].contains(node.name); };
+      if (job.standing != Standing::slow || std::ranges::any_of(nodes, is_inside)) continue;
       ++slow_jobs_;
       result_.findings.push_back(
           {.id = "nccl.low-bandwidth",
@@ -321,7 +353,8 @@ class PeerChecker {
     add_count(std::ssize(untested_), "node", "went untested");
     if (parts.empty() && std::ranges::none_of(all_, &Series::has_quorum)) return "";
     const std::string whom = places_.empty() ? "the runs" : counted(std::ssize(places_), "node");
-    return fmt::format("comparing {} with each other, {}", whom, parts.empty() ? "none is slow" : join(parts, "; "));
+    return fmt::format("comparing {} with each other, {}", whom,
+                       parts.empty() ? "none is slower than the rest" : join(parts, "; "));
   }
 
   std::span<const Series> all_;

@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "base/units.h"
 #include "fabric/curve.h"
 
 namespace onpar::fabric {
@@ -92,8 +93,10 @@ Series::Kind kind_of(const CollectiveRun& run) {
   return run.nodes == 1 ? Series::Kind::nodes : Series::Kind::pairs;
 }
 
+bool lists_every_host(const CollectiveRun& run) { return run.hosts.size() > 2 && run.nodes == std::ssize(run.hosts); }
+
 std::string job_name(const CollectiveRun& run) {
-  if (run.hosts.size() > 2 && run.nodes == std::ssize(run.hosts)) {
+  if (lists_every_host(run)) {
     std::vector<std::string> hosts = run.hosts;
     std::ranges::sort(hosts);
     return join(hosts, ", ");
@@ -120,12 +123,21 @@ Series series_of_runs(const Observations& side, std::vector<size_t> indices, dou
                        cell_of(run, curves[at], series.bytes)});
   }
   fill(series, results, bar);
+  if (series.kind == Series::Kind::jobs) {
+    std::map<std::string_view, std::set<std::string>> hosts;
+    for (size_t at = 0; at < curves.size(); ++at) {
+      const CollectiveRun& run = side.runs[series.runs[at]];
+      if (lists_every_host(run)) hosts[job_names[at]] = {run.hosts.begin(), run.hosts.end()};
+    }
+    for (const std::string& name : series.names) series.hosts.push_back(std::move(hosts[name]));
+  }
   const auto nearest = std::ranges::min_element(
       results, {}, [&](const NamedResult& result) { return std::abs(result.cell.gbs - series.reading.level_gbs); });
   if (nearest->cell.is_measured()) {
-    const size_t at = nearest - results.begin();
-    series.typical_run = series.runs[at];
-    series.reaches_plateau = reaches_plateau(curves[at], series.ranks);
+    series.typical_run = series.runs[nearest - results.begin()];
+    // Peers are compared at one size, so it need not be on the plateau, as long as bandwidth sets its time.
+    constexpr int64_t large_enough = 30 * mib;
+    series.shows_bandwidth = series.bytes >= large_enough;
   }
   return series;
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,9 +23,10 @@ struct Series {
   Collective collective = Collective::unknown;
   std::string variant;
   int ranks = 0;
-  int64_t bytes = 0;  ///< The size at which the runs are compared; 0 for a table.
-  bool reaches_plateau = true;
+  int64_t bytes = 0;            ///< The size at which the runs are compared; 0 for a table.
+  bool shows_bandwidth = true;  ///< False if the size is so small that latency sets its time.
   std::vector<std::string> names;
+  std::vector<std::set<std::string>> hosts;  ///< Of each job, by `names`. Empty for one that does not name them.
   std::vector<Cell> cells;
   MatrixReading reading;
   std::vector<size_t> runs;

@@ -83,7 +83,13 @@ std::optional<Yardstick> within_node(const CollectiveRun& run, const Point& plat
   const bool has_all_links =
       platform.interconnect == Interconnect::rack ||
       (platform.interconnect == Interconnect::nvswitch && (run.ranks >= 4 || setup.gpus_in_node > 4));
-  if (!has_all_links) return std::nullopt;
+  if (!has_all_links && platform.interconnect != Interconnect::nvswitch) return std::nullopt;
+  if (!has_all_links && plateau.gbs < loose_warns_under * platform.link_gbs) {
+    const double gbs = platform.link_gbs / 3;
+    if (plateau.gbs >= loose_warns_under * gbs) return std::nullopt;
+    return loose(gbs, fmt::format("the {:.0f} GB/s ceiling of NVLink between two GPUs on a {} board of four", gbs,
+                                  platform.name));
+  }
   return loose(platform.link_gbs,
                fmt::format("the {:.0f} GB/s ceiling of NVLink on {}", platform.link_gbs, platform.name));
 }
@@ -133,6 +139,15 @@ std::optional<Yardstick> over_network(const CollectiveRun& run, const Point& pla
   return stick;
 }
 
+/// The bus bandwidth at which a node sends no more than sockets can. In an alltoall its ranks share that.
+double floor_of(const CollectiveRun& run, const Setup& setup) {
+  if (is_ring_like(run.collective)) return sockets_stay_under_gbs;
+  const double nodes = nodes_of(run, setup);
+  if (nodes < 2 || run.ranks < nodes) return 0;
+  const double each = run.ranks / nodes;
+  return sockets_stay_under_gbs / each * (run.ranks - 1) / (run.ranks - each);
+}
+
 std::optional<Yardstick> across_nodes(const CollectiveRun& run, const Point& plateau, const Setup& setup, double bar) {
   if (!has_ceiling(run.collective)) return std::nullopt;
   const FabricPlatform* platform = setup.platform;
@@ -150,14 +165,14 @@ std::optional<Yardstick> across_nodes(const CollectiveRun& run, const Point& pla
     return stick;
   }
   if (platform == nullptr) return std::nullopt;
-  if (platform->outruns_sockets && is_ring_like(run.collective) && run.groups == 1 &&
-      plateau.gbs < sockets_stay_under_gbs) {
-    return Yardstick{Kind::floor,
-                     sockets_stay_under_gbs,
-                     sockets_stay_under_gbs,
-                     sockets_stay_under_gbs,
-                     "the 10 GB/s that any RDMA network would give",
-                     "Plain TCP sockets give 3 to 10 GB/s. If the network really is that slow, say so with --network."};
+  if (const double gbs = floor_of(run, setup); platform->outruns_sockets && run.groups == 1 && plateau.gbs < gbs) {
+    return Yardstick{
+        Kind::floor,
+        gbs,
+        gbs,
+        gbs,
+        fmt::format("the {:.2g} GB/s that any RDMA network would give", gbs),
+        "Plain TCP sockets give a node 3 to 10 GB/s. If the network really is that slow, say so with --network."};
   }
   if (platform->usual_network.nics == 0) return std::nullopt;
   std::optional<Yardstick> stick = over_network(run, plateau, setup, platform->usual_network, bar);

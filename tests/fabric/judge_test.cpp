@@ -145,5 +145,21 @@ TEST(Explanations, EachIsWholeAndInTheManual) {
   }
 }
 
+TEST(Bandwidth, AnAlltoallIsLowWhenANodeSendsNoMoreThanSocketsCan) {
+  EXPECT_THAT(findings_of(judged(four_nodes({1.2, 1.2, 1.2}, h100, alltoall))), ElementsAre("fail nccl.low-bandwidth"));
+  EXPECT_EQ(judged(four_nodes({2, 2, 2}, h100, alltoall)).answer, Verdict::unknown);
+}
+
+TEST(Bandwidth, TwoGpusAreJudgedWhereTheBoardMakesNoDifference) {
+  const auto answer = [](double gbs) {
+    Observations pair = one_node({gbs, gbs, gbs});
+    pair.runs[0].ranks = 2;
+    return judged(pair).answer;
+  };
+  EXPECT_EQ(answer(15), Verdict::fail);
+  EXPECT_EQ(answer(110), Verdict::unknown);
+  EXPECT_EQ(answer(330), Verdict::pass);
+}
+
 }  // namespace
 }  // namespace onpar::fabric::test

@@ -198,5 +198,29 @@ TEST(DebugLog, GivesTheCeilingOfTheNicsThatItNames) {
   EXPECT_THAT(judged(observations).summary, HasSubstr("97.6% of the 196 GB/s ceiling of 8x200G (from NCCL's log)"));
 }
 
+TEST(DebugLog, ABrokenConnectionIsFoundInEachWording) {
+  const Messages broken{"fail nccl.link-error"};
+  expect_all({
+      {"",
+       {"WARN NET/IBP:Got completion from peer 192.0.2.1<363> with status=12 opcode=1 len=0 vendor err 129"},
+       broken},
+      {"", {"WARN NET/IB : Got async event : local access violation work queue error"}, broken},
+      {"", {"WARN NET/OFI Request 0x1 completed with error. RC: 103. Error: 4126 (Unresponsive receiver)"}, broken},
+      {"", {"WARN Call to ibv_modify_qp failed with error Connection timed out"}, broken},
+      {"", {"WARN Call to ibv_reg_mr failed with error Cannot allocate memory"}, broken},
+      {"", {"Call to ibv_modify_qp failed with 110 Connection timed out, on dev mlx5_0:1, retrying 1/34"}, {}},
+      {"", {"WARN Call to ibv_open_device failed"}, {}},
+  });
+}
+
+TEST(DebugLog, SharedMemoryAloneOnUnnamedGpusIsNoPass) {
+  const Observations shared = observed(log_of("n1", {shape(1), channel("SHM/direct/direct")}));
+  EXPECT_THAT(findings_of(judged(shared)), ElementsAre("unknown nccl.no-p2p"));
+  EXPECT_EQ(judged(shared).answer, Verdict::unknown);
+  EXPECT_EQ(judged(shared, "a100-pcie").answer, Verdict::pass);
+  const Observations direct = observed(log_of("n1", {shape(1), channel("P2P/CUMEM")}));
+  EXPECT_EQ(finding_of(judge(shared, direct, {}), "nccl.no-p2p").status, Status::warn);
+}
+
 }  // namespace
 }  // namespace onpar::fabric::test

@@ -119,6 +119,48 @@ TEST(Peers, ANoisyClusterRaisesNoAlarm) {
   EXPECT_THAT(findings_of(judged(all_pairs(48, [&](size_t, size_t) { return 90 * noise(random); }))), IsEmpty());
 }
 
+TEST(Peers, WhenAllAreSlowNoOneNodeIsNamed) {
+  Observations fleet;
+  for (size_t index = 0; index < 4; ++index) fleet.runs.push_back(run_of(all_reduce, {node(index)}, {250, 250, 250}));
+  const Judgement judgement = judged(fleet);
+  ASSERT_THAT(findings_of(judgement), ElementsAre("fail nccl.low-bandwidth"));
+  EXPECT_EQ(judgement.findings[0].subject, "");
+}
+
+TEST(Peers, OneSizeIsEnoughUnlessLatencySetsItsTime) {
+  const auto status_at = [](int64_t bytes) {
+    Observations cluster;
+    for (size_t second = 0; second < 5; ++second) {
+      for (size_t first = 0; first < second; ++first)
+        cluster.runs.push_back(run_of(alltoall, {node(first), node(second)}, {third_is_slow(first, second)}, bytes));
+    }
+    return finding_of(judged(cluster), "fabric.slow-node").status;
+  };
+  EXPECT_EQ(status_at(512 * mib), Status::fail);
+  EXPECT_EQ(status_at(mib), Status::warn);
+}
+
+/// Runs on three nodes each, which are named by one letter.
+Judgement judged_trios(const std::vector<std::pair<std::string, double>>& runs) {
+  Observations cluster;
+  for (const auto& [hosts, gbs] : runs) {
+    cluster.runs.push_back(
+        run_of(all_reduce, {hosts.substr(0, 1), hosts.substr(1, 1), hosts.substr(2)}, {gbs, gbs, gbs}));
+  }
+  return judged(cluster);
+}
+
+TEST(Peers, ALossThatFollowsANodeThroughLargerRunsSinglesItOut) {
+  const Judgement twice = judged_trios({{"abc", 390}, {"cde", 390}, {"abx", 200}, {"dex", 200}});
+  ASSERT_THAT(findings_of(twice), ElementsAre("fail fabric.slow-node"));
+  EXPECT_EQ(twice.findings[0].subject, "x");
+  const Judgement once = judged_trios({{"abc", 390}, {"cde", 390}, {"abx", 200}});
+  EXPECT_THAT(findings_of(once), ElementsAre("warn fabric.slow-node"));
+  EXPECT_EQ(once.answer, Verdict::unknown);
+  EXPECT_THAT(findings_of(judged_trios({{"abc", 390}, {"def", 390}, {"abd", 200}, {"abx", 200}, {"dex", 200}})),
+              Not(Contains(HasSubstr("slow-node"))));
+}
+
 enum class Schedule { every_pair, neighbours_then_random, random_only };
 
 /// Up to three nodes are 10% slow, and one cluster in three has a switch whose uplinks lose 20 to 50%.

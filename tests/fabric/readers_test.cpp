@@ -283,6 +283,10 @@ TEST(PairTable, ReadsTheSameHoweverItWasSaved) {
            "# host1  host2  busbw (GB/s)\nn1     n2     49.5\nn3     n4     88\n",
            "| client | server | Gb/s |\n|---|---|--:|\n| n1 | n2 | 396 |\n| n3 | n4 | 704 |\n",
            "avg_busbw,algbw,busbw,host,host\n1,2,49.5 GB/s,n1,n2\navg_busbw,algbw,busbw,host,host\n1,2,88 GB/s,n3,n4\n",
+           "server1;server2;busbw\nn1;n2;49,500\nn3;n4;88,000\n",
+           "src_ip,dst_ip,bw\nn1,n2,49.5\nn3,n4,88\n",
+           "first,second,busbw\nn1,n2,49.5\nn3,n4,88\n",
+           "worker,partner,busbw\nn1,n2,49.5\nn3,n4,88\n",
            "Pair;Busbw Gbps\nn1 <-> n2;49.5\nn3,n4;88\n",
        }) {
     EXPECT_THAT(pairs_in(text), ElementsAre("n1 n2 49.5", "n3 n4 88")) << text;
@@ -314,7 +318,7 @@ TEST(PairTable, ReadsAMatrix) {
 
 TEST(PairTable, RefusesWhatCouldBeMisread) {
   EXPECT_THAT(error_of(try_reading("node_a,node_b,busbw\nn1,n2,49,5\n")), HasSubstr("line 2 has a decimal comma"));
-  EXPECT_THAT(error_of(try_reading("node_a;node_b;busbw\nn1;n2;49,512\n")), HasSubstr("could be 49.512 or 49512"));
+  EXPECT_THAT(error_of(try_reading("node_a;node_b;busbw MB/s\nn1;n2;49,512\n")), HasSubstr("could be 49.512 or 49512"));
   EXPECT_THAT(error_of(try_reading("node_a,node_b,busbw\n")), HasSubstr("no row with two nodes"));
   EXPECT_FALSE(value_of(try_reading("We sent it from here to there at full bandwidth\nand 3 of 4 came back\n")));
 }
