@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM  # type: ignore[import-not-found, unused-ignore]
 
 Config = dict[str, Any]
 

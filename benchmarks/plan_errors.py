@@ -130,7 +130,9 @@ def one_gpu(planner: Planner, chip: str, rows: list[Any]) -> Iterator[Group]:
         recompute = "full" if row["full_recompute"] else "none"
         batch = f"--micro-batch {row['micro_batch']} --sequence {row['sequence']} --recompute {recompute}"
         plan = planner.plan("train", row["config"], f"--gpu {chip} --stack transformers --optimizer adamw-bf16 {batch}")
-        name = f"{plan['model_type']} {plan['parameters'] / 1e9:.1f}B {row['micro_batch']}x{row['sequence']} {recompute}"
+        name = (
+            f"{plan['model_type']} {plan['parameters'] / 1e9:.1f}B {row['micro_batch']}x{row['sequence']} {recompute}"
+        )
         peaks.cases.append(Case(name, row["peak_allocated_bytes"] / GIB, plan["peak_allocated_bytes"] / GIB))
         steps.cases.append(Case(name, row["step_ms"], plan["step_s"]["likely"] * 1000))
     yield from (peaks, steps)
@@ -142,7 +144,9 @@ def clusters(planner: Planner) -> Iterator[Group]:
         model = {"model_type": "gpt2", "n_layer": layers, "n_embd": hidden, "n_head": heads, "n_positions": 2048}
         for recompute, split, truth in zip(("full", "selective"), ("no", "yes"), seconds, strict=True):
             flags = f"--gpu a100-80-sxm --stack megatron --tp 8 --cp 1 --attention unfused --recompute {recompute}"
-            plan = planner.plan("train", {**model, "vocab_size": 51200}, f"{flags} --sequence-parallel {split} {layout}")
+            plan = planner.plan(
+                "train", {**model, "vocab_size": 51200}, f"{flags} --sequence-parallel {split} {layout}"
+            )
             steps.cases.append(Case(f"{name} {recompute}", truth, plan["step_s"]["likely"]))
     yield steps
 

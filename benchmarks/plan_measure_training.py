@@ -14,7 +14,7 @@ import time
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM  # type: ignore[import-not-found, unused-ignore]
 
 Config = dict[str, Any]
 

@@ -63,7 +63,9 @@ Result<BenchFigures> bench_figures(const Json& document) {
   if (!figures.memory) figures.memory = slowest(bench, "gpu.memory", "GB/s", 1e9);
   for (const Json& run : array_at(bench, "collectives")) add_ring(run, figures);
   if (!figures.matmul && !figures.memory && !figures.link && !figures.node_network && !figures.storage_write) {
-    return error("it has none of the tests that a plan uses: gpu.matmul, gpu.memory, nccl.all_gather, storage.write");
+    return error(
+        "it has none of the tests that a plan uses: gpu.matmul, gpu.memory, storage.write, or "
+        "nccl.all_gather between separate GPUs");
   }
   return figures;
 }

@@ -12,7 +12,7 @@ namespace onpar::plan::burst {
 namespace {
 
 constexpr int farthest_doubling = 6;
-constexpr int halvings = 14;
+constexpr int halvings = 24;
 constexpr size_t listed_flips = 8;
 constexpr double weekend = 64 * seconds_an_hour;  // From Friday evening to Monday morning.
 
