@@ -19,9 +19,9 @@ Json state_of(const Json& found, std::string_view id) { return row_of(found["mem
 
 TEST_F(Burst, AnswersTheWorkedExample) {
   const Json found = plan(worked + "--home-gpus 48");
-  EXPECT_THAT(found["transfer_hours"], IsWithin(1e-4, 66.667));
-  EXPECT_THAT(found["realistic_transfer_hours"], IsWithin(1e-4, 83.333));
-  EXPECT_THAT(found["link_share"], IsWithin(1e-4, 0.53333));
+  EXPECT_THAT(found["transfer_hours"], is_within(1e-4, 66.667));
+  EXPECT_THAT(found["realistic_transfer_hours"], is_within(1e-4, 83.333));
+  EXPECT_THAT(found["link_share"], is_within(1e-4, 0.53333));
   EXPECT_EQ(found["checkpoint_stall_s"], 960);
   EXPECT_EQ(found["gpu_hours"], 100'800);
   EXPECT_EQ(found["egress_tb"], 1209.6);
@@ -68,10 +68,10 @@ TEST_F(Burst, TheBillAddsUp) {
   EXPECT_EQ(cost("GPUs at work"), 302'400);
   EXPECT_EQ(cost("egress"), 25'200 * 0.02);
   // 1,008 stalls of a minute, and 3.5 failures that each lose half an interval and a restart.
-  EXPECT_THAT(found["idle_gpu_hours"], IsWithin(0.005, 200 * (1008 / 60.0 + 3.53 * 31.5 / 60)));
+  EXPECT_THAT(found["idle_gpu_hours"], is_within(0.005, 200 * (1008 / 60.0 + 3.53 * 31.5 / 60)));
   const double sum = cost("GPUs at work") + cost("GPUs idle") + cost("link") + cost("object storage") +
                      cost("file system") + cost("egress");
-  EXPECT_THAT(found["total_cost"], IsWithin(1e-6, 1.3 * sum));
+  EXPECT_THAT(found["total_cost"], is_within(1e-6, 1.3 * sum));
   EXPECT_NEAR(row_of(plan(settled + "--buffer 30% --retention 103")["bill"], "item", "object storage")["cost"],
               cost("object storage") + 12'000 * 2.4 * 0.023, 0.01);
 }
@@ -110,7 +110,7 @@ TEST_F(Burst, RanksOffersWithReclaimsAsLostWork) {
   };
   const Json calm = ranked("1/day");
   EXPECT_EQ(calm[0]["name"], "spot");
-  EXPECT_THAT(calm[0]["reclaimed_gpu_hours"], IsWithin(0.05, 200 * 21.7 * 31.5 / 60));
+  EXPECT_THAT(calm[0]["reclaimed_gpu_hours"], is_within(0.05, 200 * 21.7 * 31.5 / 60));
   EXPECT_EQ(calm[1]["has_data"], true);
   EXPECT_EQ(calm[2]["name"], "vague");
   EXPECT_EQ(calm[3]["decision"], "no-go");

@@ -18,24 +18,24 @@ class Costs : public Planning {
 
 TEST_F(Costs, CountsIdleTimeMissesAndRetries) {
   // Two GPUs cost a thousandth for each second.
-  EXPECT_THAT(plan(priced + "--throughput 10")["cost_per_result"], IsWithin(1e-6, 1e-4));
+  EXPECT_THAT(plan(priced + "--throughput 10")["cost_per_result"], is_within(1e-6, 1e-4));
   const Json found = plan(priced + "--throughput 10 --busy 50% --success 80% --retries 10% --operations-cost 2628");
-  EXPECT_THAT(found["cost_per_result"], IsWithin(1e-6, 2 * 1e-4 / 0.5 / 0.8 * 1.1));
+  EXPECT_THAT(found["cost_per_result"], is_within(1e-6, 2 * 1e-4 / 0.5 / 0.8 * 1.1));
   EXPECT_EQ(row_of(found["bill"], "item", "GPUs idle")["quantity"], 730);
 }
 
 TEST_F(Costs, SizesReplicasForTheDemand) {
   const Json found = plan(priced + "--throughput 10 --demand 50/s");
   EXPECT_EQ(found["replicas"], 6);
-  EXPECT_THAT(found["headroom"], IsWithin(1e-6, 0.2));
-  EXPECT_THAT(found["cost_per_month"], IsWithin(1e-6, 6 * 2 * 1.8 * 730));
+  EXPECT_THAT(found["headroom"], is_within(1e-6, 0.2));
+  EXPECT_THAT(found["cost_per_month"], is_within(1e-6, 6 * 2 * 1.8 * 730));
   EXPECT_EQ(plan(priced + "--throughput 10 --demand 51/s --spares 1")["replicas"], 8);
 }
 
 TEST_F(Costs, BreaksEvenWithTheApiWhereItSays) {
   const std::string call =
       priced + "--throughput 10 --input-tokens 1000 --output-tokens 200 --api-input-price 0.2 --api-output-price 1 ";
-  EXPECT_THAT(plan(call + "--busy 90%")["break_even_utilization"], IsWithin(1e-6, 0.25));
+  EXPECT_THAT(plan(call + "--busy 90%")["break_even_utilization"], is_within(1e-6, 0.25));
   const Json even = plan(call + "--busy 25%");
   EXPECT_EQ(even["cost_per_result"], even["api_cost_per_result"]);
   EXPECT_THAT(text_at(plan(call + "--throughput 2"), "summary"), HasSubstr("cheaper at any utilization"));
@@ -64,11 +64,11 @@ TEST_F(Costs, TakesThroughputFromLoadAndDiagnose) {
   const Json load = plan(priced + result("load", R"({"offered": 600, "succeeded": 500, "duration_s": 60,
       "goodput": {"requests": 300}, "output_tokens": 50000})",
                                          "fail"));
-  EXPECT_THAT(load["cost_per_result"], IsWithin(1e-6, 2e-4));
-  EXPECT_THAT(load["cost_per_million_tokens"], IsWithin(1e-6, 2));
+  EXPECT_THAT(load["cost_per_result"], is_within(1e-6, 2e-4));
+  EXPECT_THAT(load["cost_per_million_tokens"], is_within(1e-6, 2));
   EXPECT_EQ(load["findings"], "plan.doubtful-measurement;");
   EXPECT_THAT(plan(priced + result("diagnose", R"({"run": {"step": {"mean_ms": 2000}}})"))["cost_per_result"],
-              IsWithin(1e-6, 0.002));
+              is_within(1e-6, 0.002));
   EXPECT_EQ(plan(priced + result("load", R"({"offered": 9, "succeeded": 0, "duration_s": 1})"))["findings"],
             "plan.no-results;");
   EXPECT_THAT(refusal(priced + result("diagnose", R"({"run": {"step": null}})")), HasSubstr("no step time"));

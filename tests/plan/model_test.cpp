@@ -36,7 +36,7 @@ TEST_F(Models, CountsPublishedConfigs) {
     const double vision = *parse_number(cells[8]);
     EXPECT_EQ(found["parameters"], *parse_number(cells[5]) - vision) << cells[0];
     EXPECT_EQ(found["kv_bytes_per_token"], *parse_integer(cells[9])) << cells[0];
-    EXPECT_THAT(found["encoder_parameters_estimate"], IsWithin(0.1, vision)) << cells[0];
+    EXPECT_THAT(found["encoder_parameters_estimate"], is_within(0.1, vision)) << cells[0];
   }
 }
 
@@ -72,15 +72,15 @@ TEST_F(Models, QuantizesOnlyTheMatricesThatTheCheckpointDoes) {
     return plan(serve, changed(llama_8b, {{"quantization_config", Json::parse(settings)}}))["weights_gib"];
   };
   EXPECT_THAT(gib(R"({"quant_method": "fp8", "ignored_layers": ["lm_head", "model.layers.0.mlp.gate"]})"),
-              IsWithin(0.001, 8.46));
-  EXPECT_THAT(gib(R"({"quant_method": "gptq", "bits": 4, "group_size": 128})"), IsWithin(0.002, 5.334));
+              is_within(0.001, 8.46));
+  EXPECT_THAT(gib(R"({"quant_method": "gptq", "bits": 4, "group_size": 128})"), is_within(0.002, 5.334));
   // Attention is 1.25 GiB in FP8, and one whole layer is 0.203.
-  EXPECT_THAT(gib(R"({"quant_method": "fp8", "ignore": ["re:.*self_attn.*"]})"), IsWithin(0.001, 8.457 + 1.25));
+  EXPECT_THAT(gib(R"({"quant_method": "fp8", "ignore": ["re:.*self_attn.*"]})"), is_within(0.001, 8.457 + 1.25));
   EXPECT_THAT(gib(R"({"quant_method": "fp8", "exclude_modules": ["model.layers.3*"]})"),
-              IsWithin(0.001, 8.457 + 0.203));
+              is_within(0.001, 8.457 + 0.203));
   EXPECT_THAT(gib(R"({"quant_method": "compressed-tensors", "config_groups": {"a": {"weights": {"num_bits": 4,
                       "type": "float", "group_size": 16}}}})"),
-              IsWithin(0.001, 1.957 + 6.5 * 4.5 / 8));
+              is_within(0.001, 1.957 + 6.5 * 4.5 / 8));
 }
 
 TEST_F(Models, RefusesWhatItDoesNotKnowByName) {

@@ -31,7 +31,7 @@ class Planning : public testing::Test {
 /// The row of a table whose `key` is `name`. The test fails if there is none.
 const Json& row_of(const Json& table, std::string_view key, std::string_view name);
 
-MATCHER_P2(IsWithin, share, wanted, "") {
+MATCHER_P2(is_within, share, wanted, "") {
   return arg.is_number() && std::abs(arg.template get<double>() - wanted) <= share * std::abs(wanted);
 }
 

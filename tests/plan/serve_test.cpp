@@ -10,12 +10,12 @@ TEST_F(Serve, GivesThePoolThatVllmLogged) {
   const auto tokens = [&](const Json& model, const std::string& flags) {
     return plan("serve --gpu h100-sxm --utilization 0.95 " + flags, model)["kv_tokens"];
   };
-  EXPECT_THAT(tokens(llama_8b, "--tp 1"), IsWithin(0.005, 476'016));
-  EXPECT_THAT(tokens(llama_8b, "--tp 1 --kv-dtype fp8"), IsWithin(0.005, 952'032));
-  EXPECT_THAT(tokens(llama_8b, "--tp 1 --weights gptq"), IsWithin(0.005, 554'704));
-  EXPECT_THAT(tokens(llama_8b, "--tp 4"), IsWithin(0.005, 2'209'792));
-  EXPECT_THAT(tokens(llama_70b, "--tp 2 --weights fp8"), IsWithin(0.005, 244'304));
-  EXPECT_THAT(tokens(mixtral, "--tp 2"), IsWithin(0.005, 465'936));
+  EXPECT_THAT(tokens(llama_8b, "--tp 1"), is_within(0.005, 476'016));
+  EXPECT_THAT(tokens(llama_8b, "--tp 1 --kv-dtype fp8"), is_within(0.005, 952'032));
+  EXPECT_THAT(tokens(llama_8b, "--tp 1 --weights gptq"), is_within(0.005, 554'704));
+  EXPECT_THAT(tokens(llama_8b, "--tp 4"), is_within(0.005, 2'209'792));
+  EXPECT_THAT(tokens(llama_70b, "--tp 2 --weights fp8"), is_within(0.005, 244'304));
+  EXPECT_THAT(tokens(mixtral, "--tp 2"), is_within(0.005, 465'936));
 }
 
 TEST_F(Serve, FailsWhereVllmRefusedToStart) {
@@ -69,14 +69,14 @@ TEST_F(Serve, CopiesLatentsAndScarceKvHeadsToEveryGpu) {
     const Json found = plan("serve --gpu h200 --tp " + tp, model);
     return Json(found["kv_pool_gib"].get<double>() * 0x1p30 / found["kv_tokens"].get<double>());
   };
-  EXPECT_THAT(charge(llama_8b, "8"), IsWithin(0.001, 131072 / 8));
-  EXPECT_THAT(charge(llama_8b, "16"), IsWithin(0.001, 131072 / 8));
+  EXPECT_THAT(charge(llama_8b, "8"), is_within(0.001, 131072 / 8));
+  EXPECT_THAT(charge(llama_8b, "16"), is_within(0.001, 131072 / 8));
   const Json latent = changed(llama_8b, {{"model_type", "deepseek_v2"},
                                          {"first_k_dense_replace", 32},
                                          {"qk_nope_head_dim", 128},
                                          {"qk_rope_head_dim", 64},
                                          {"v_head_dim", 128}});
-  EXPECT_THAT(charge(latent, "8"), IsWithin(0.001, 32 * 576 * 2));
+  EXPECT_THAT(charge(latent, "8"), is_within(0.001, 32 * 576 * 2));
 }
 
 TEST_F(Serve, AWindowSavesMemoryThoughThePrintedPoolDoesNotShowIt) {
@@ -94,15 +94,15 @@ TEST_F(Serve, TellsTheThreeH100sApart) {
   EXPECT_EQ(row_of(chips, "gpu", "h100-nvl")["gpus"], 1);
   EXPECT_EQ(row_of(chips, "gpu", "h100-sxm")["gpus"], 2);
   EXPECT_THAT(row_of(chips, "gpu", "h100-pcie")["tpot_floor_s"],
-              IsWithin(0.001, row_of(chips, "gpu", "h100-sxm")["tpot_floor_s"].get<double>() * 3350 / 2000));
+              is_within(0.001, row_of(chips, "gpu", "h100-sxm")["tpot_floor_s"].get<double>() * 3350 / 2000));
   EXPECT_EQ(chips[0]["gpu"], "h100-nvl");
   EXPECT_EQ(plan("serve --gpu h100-pcie --tp 4", llama_70b)["findings"], "plan.slow-links;");
 }
 
 TEST_F(Serve, FloorsFollowFromBandwidthAndArithmetic) {
   const Json floors = plan("serve --gpu h100-sxm --tp 1 --prompt 1000 --concurrency 10", llama_8b)["floors"];
-  EXPECT_THAT(floors["tpot_ms"], IsWithin(0.001, (2 * 7.505e9 + 10 * 1000 * 131072) / 3350e6));
-  EXPECT_THAT(floors["ttft_ms"], IsWithin(0.001, (2 * 6.98e9 * 1000 + 1e6 * 32 * 32 * 256) / 989e9));
+  EXPECT_THAT(floors["tpot_ms"], is_within(0.001, (2 * 7.505e9 + 10 * 1000 * 131072) / 3350e6));
+  EXPECT_THAT(floors["ttft_ms"], is_within(0.001, (2 * 6.98e9 * 1000 + 1e6 * 32 * 32 * 256) / 989e9));
 }
 
 TEST_F(Serve, ALatencyTargetRulesShapesOut) {

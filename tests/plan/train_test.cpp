@@ -23,7 +23,7 @@ TEST_F(Train, MatchesPeaksMeasuredOnAGpu) {
                          "--sequence {} --recompute {}",
                          row["micro_batch"].dump(), row["sequence"].dump(), row["full_recompute"] ? "full" : "none"),
              row["config"]);
-    EXPECT_THAT(found["peak_allocated_bytes"], IsWithin(0.02, row["peak_allocated_bytes"].get<double>())) << line;
+    EXPECT_THAT(found["peak_allocated_bytes"], is_within(0.02, row["peak_allocated_bytes"].get<double>())) << line;
     moments.insert(text_at(found, "peak_moment"));
   }
   EXPECT_THAT(moments, testing::IsSupersetOf({"the loss", "the first layer's backward pass",
@@ -34,7 +34,7 @@ TEST_F(Train, AnUnfusedOptimizerCanBeThePeak) {
   const Json found =
       plan("train --gpu h200 --stack transformers --optimizer adamw-bf16 --sequence 512 --foreach", llama_8b);
   EXPECT_EQ(found["peak_moment"], "the optimizer");
-  EXPECT_THAT(found["peak_allocated_bytes"], IsWithin(0.002, 10 * 8.03e9));
+  EXPECT_THAT(found["peak_allocated_bytes"], is_within(0.002, 10 * 8.03e9));
 }
 
 TEST_F(Train, ZeroShardsOnePartMoreAtEachStage) {
@@ -44,12 +44,12 @@ TEST_F(Train, ZeroShardsOnePartMoreAtEachStage) {
     return Json((gib_of(found, "weights") + gib_of(found, "gradients") + gib_of(found, "optimizer state")) * 0x1p30 /
                 8.030261e9);
   };
-  EXPECT_THAT(bytes_a_parameter("--stack transformers --zero 0"), IsWithin(1e-4, 16));
-  EXPECT_THAT(bytes_a_parameter("--stack transformers --zero 1"), IsWithin(1e-4, 4 + 12.0 / 8));
-  EXPECT_THAT(bytes_a_parameter("--stack transformers --zero 2"), IsWithin(1e-4, 2 + 14.0 / 8));
-  EXPECT_THAT(bytes_a_parameter("--stack transformers --fsdp"), IsWithin(1e-4, 16.0 / 8));
-  EXPECT_THAT(bytes_a_parameter("--stack torchtitan --shards 4"), IsWithin(1e-4, 16.0 / 4));
-  EXPECT_THAT(bytes_a_parameter("--stack megatron"), IsWithin(1e-4, 6 + 12.0 / 8));
+  EXPECT_THAT(bytes_a_parameter("--stack transformers --zero 0"), is_within(1e-4, 16));
+  EXPECT_THAT(bytes_a_parameter("--stack transformers --zero 1"), is_within(1e-4, 4 + 12.0 / 8));
+  EXPECT_THAT(bytes_a_parameter("--stack transformers --zero 2"), is_within(1e-4, 2 + 14.0 / 8));
+  EXPECT_THAT(bytes_a_parameter("--stack transformers --fsdp"), is_within(1e-4, 16.0 / 8));
+  EXPECT_THAT(bytes_a_parameter("--stack torchtitan --shards 4"), is_within(1e-4, 16.0 / 4));
+  EXPECT_THAT(bytes_a_parameter("--stack megatron"), is_within(1e-4, 6 + 12.0 / 8));
 }
 
 TEST_F(Train, MatchesMegatronsPublishedActivationsAndStepTimes) {
@@ -61,17 +61,17 @@ TEST_F(Train, MatchesMegatronsPublishedActivationsAndStepTimes) {
   const Json selective = plan(call + "selective", gpt_175b);
   EXPECT_NEAR(gib_of(selective, "activations"), 12.35, 0.01);
   EXPECT_NEAR(gib_of(plan(call + "none --sequence-parallel no", gpt_175b), "activations"), 66.84, 0.01);
-  EXPECT_THAT(selective["step_s"]["likely"], IsWithin(0.05, 13.75));
-  EXPECT_THAT(plan(call + "full --sequence-parallel no", gpt_175b)["step_s"]["likely"], IsWithin(0.05, 18.13));
-  EXPECT_THAT(selective["layout"]["bubble_share"], IsWithin(0.02, 7.0 / (3 * 64 + 7)));
+  EXPECT_THAT(selective["step_s"]["likely"], is_within(0.05, 13.75));
+  EXPECT_THAT(plan(call + "full --sequence-parallel no", gpt_175b)["step_s"]["likely"], is_within(0.05, 18.13));
+  EXPECT_THAT(selective["layout"]["bubble_share"], is_within(0.02, 7.0 / (3 * 64 + 7)));
 }
 
 TEST_F(Train, MatchesTorchtitansPublishedMemory) {
   const std::string call =
       "train --gpu h200 --sequence 8k --micro-batch 2 --recompute selective --tp 1 --cp 1 --pp 1 --gpus ";
   const Json on_eight = plan(call + "8", llama_8b);
-  EXPECT_THAT(on_eight["peak_reserved_bytes"], IsWithin(0.05, 82.4 * 0x1p30));
-  EXPECT_THAT(plan(call + "128", llama_8b)["peak_reserved_bytes"], IsWithin(0.05, 67.0 * 0x1p30));
+  EXPECT_THAT(on_eight["peak_reserved_bytes"], is_within(0.05, 82.4 * 0x1p30));
+  EXPECT_THAT(plan(call + "128", llama_8b)["peak_reserved_bytes"], is_within(0.05, 67.0 * 0x1p30));
   EXPECT_EQ(on_eight["flops_per_token"], 57'914'449'920);
 }
 
@@ -98,7 +98,7 @@ TEST_F(Train, ListsOnlyLayoutsThatFitWithTheFastestFirst) {
     }
     double parts = 0;
     for (const Json& part : found["step"]) parts += part["seconds"].get<double>();
-    EXPECT_THAT(found["step_s"]["likely"], IsWithin(1e-5, parts));
+    EXPECT_THAT(found["step_s"]["likely"], is_within(1e-5, parts));
   }
   EXPECT_EQ(plan("train --gpu h100-sxm --gpus 8", llama_70b)["findings"], "plan.does-not-fit;");
 }
@@ -129,8 +129,8 @@ TEST_F(Train, GivesDaysAndCostOnlyFromWhatItWasTold) {
   const Json found = plan(call + "--price 2", llama_8b);
   const double days = 100e9 / found["tokens_per_second"]["likely"].get<double>() / 86400 /
                       (1 - found["checkpoint"]["lost_share"].get<double>());
-  EXPECT_THAT(found["days"]["likely"], IsWithin(1e-5, days));
-  EXPECT_THAT(found["cost"]["likely"], IsWithin(1e-5, days * 24 * 64 * 2));
+  EXPECT_THAT(found["days"]["likely"], is_within(1e-5, days));
+  EXPECT_THAT(found["cost"]["likely"], is_within(1e-5, days * 24 * 64 * 2));
   EXPECT_LT(found["cost"]["low"], found["cost"]["likely"]);
   EXPECT_GT(found["cost"]["high"], found["cost"]["likely"]);
   EXPECT_EQ(found["checkpoint"]["bytes"], 12 * 8'030'261'248);
@@ -160,7 +160,7 @@ TEST_F(Train, TakesMeasuredRatesFromBench) {
   const Json measured = plan(with_bench, llama_8b);
   for (const char* part : {"matrix products", "tensor parallelism"}) {
     EXPECT_THAT(row_of(measured["step"], "part", part)["seconds"],
-                IsWithin(0.02, 2 * row_of(assumed["step"], "part", part)["seconds"].get<double>()));
+                is_within(0.02, 2 * row_of(assumed["step"], "part", part)["seconds"].get<double>()));
   }
   EXPECT_EQ(row_of(measured["assumptions"], "name", "matrix products")["source"], "measured");
   EXPECT_EQ(row_of(measured["assumptions"], "name", "memory bandwidth")["source"], "derated");
