@@ -33,9 +33,18 @@ std::vector<certificate::Term> terms_and_versions(const Json& document) {
     terms.push_back({"More", fmt::format("{} more, which `onpar verify` lists.", left_out)});
   }
   std::vector<std::string> versions;
-  for (const auto& [label, text] : certificate::versions_of(document)) versions.push_back(label + " " + text);
+  for (const auto& [label, text] : certificate::versions_of(document))
+    versions.push_back(fmt::format("{} {}", label, text));
   if (!member(document, "environment").empty()) terms.push_back({"On", join(versions, "; ")});
   return terms;
+}
+
+/// It starts with the subject, unless it names it anyway.
+std::string sentence_of(const Json& finding) {
+  const std::string subject = text_at(finding, "subject");
+  const std::string sentence = text_at(finding, "summary");
+  const bool is_named = subject.empty() || contains(sentence, subject + ",") || contains(sentence, subject + " ");
+  return is_named ? sentence : fmt::format("{}: {}", shortened(subject, 160), sentence);
 }
 
 }  // namespace
@@ -65,13 +74,7 @@ Summary summarise(const Source& source) {
       ++summary.other_causes;
       continue;
     }
-    const std::string subject = text_at(finding, "subject");
-    const std::string sentence = text_at(finding, "summary");
-    const std::string text = (subject.empty() || contains(sentence, subject + ",") || contains(sentence, subject + " ")
-                                  ? ""
-                                  : shortened(subject, 160) + ": ") +
-                             sentence;
-    summary.causes.push_back({index, status, cost_text(finding), text, text_at(finding, "fix")});
+    summary.causes.push_back({index, status, cost_text(finding), sentence_of(finding), text_at(finding, "fix")});
   }
   return summary;
 }

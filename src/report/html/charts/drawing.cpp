@@ -15,7 +15,7 @@ namespace {
 constexpr int most_intervals = 5;
 
 double round_step(double range) {
-  if (!(range > 1e-12 && range < 1e30)) return 1;
+  if (!std::isfinite(range) || range < 1e-12) return 1;
   const double decade = std::pow(10.0, std::floor(std::log10(range / most_intervals)));
   for (const double multiple : {1.0, 2.0, 2.5, 5.0}) {
     if (multiple == 2.5 && decade == 1) continue;  // Small figures are often counts.
