@@ -18,7 +18,7 @@ inline constexpr NameId no_name = 0;
 class Names {
  public:
   Names() { ids_.emplace(texts_.emplace_back(), no_name); }
-  Names(Names&&) = default;
+  Names(Names&&) noexcept = default;
   Names& operator=(Names&&) = default;
   ~Names() = default;
 
