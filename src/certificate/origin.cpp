@@ -12,7 +12,10 @@ namespace {
 
 // Both are allow-lists, so that a command or a kind of file that is added later claims too little, not too much.
 constexpr auto measuring_commands = std::to_array<std::string_view>({"audit", "bench", "load", "prove", "tune"});
-constexpr auto kinds_without_figures = std::to_array<std::string_view>({"expectations", "ignored"});
+constexpr auto kinds_without_figures =
+    std::to_array<std::string_view>({"expectations", "ignored",
+                                     // The requests that load sends.
+                                     "azure", "burstgpt", "mooncake", "prompts", "sharegpt"});
 
 bool supplies_figures(const Json& input) {
   return member(input, "reference") != true && std::ranges::count(kinds_without_figures, text_at(input, "kind")) == 0;

@@ -41,6 +41,17 @@ const Json& figure_named(const Json& figures, std::string_view key) {
   return own;
 }
 
+void add_bars(const Json& figures, std::vector<Term>& terms) {
+  std::vector<std::string> gates;
+  for (const Json& gate : array_at(figures, "gates")) gates.push_back(text_at(gate, "gate"));
+  if (!gates.empty()) terms.push_back({"Bar", join(gates, "; ") + "."});
+  if (const Json& bar = figure_named(figures, "bar"); bar.is_number()) {
+    terms.push_back({"Bar", fmt::format("{:g}% of the reference.", bar.get<double>() * 100)});
+  } else if (gates.empty() && figures.contains("comparison") && member(figures, "comparison").is_null()) {
+    terms.push_back({"Bar", "None: the run was not compared with a reference."});
+  }
+}
+
 void add_typed(const Json& figures, std::vector<Term>& terms) {
   if (const Json& step = member(member(figures, "reference"), "step"); text_at(step, "basis") == "typed") {
     terms.push_back({"Typed in", fmt::format("The reference: a step of {}, which was not measured.",
@@ -106,11 +117,7 @@ void add_inputs(const Json& result, std::vector<Term>& terms) {
 std::vector<Term> terms_of(const Json& result) {
   const Json& figures = member(result, text_at(result, "command"));
   std::vector<Term> terms;
-  if (const Json& bar = figure_named(figures, "bar"); bar.is_number()) {
-    terms.push_back({"Bar", fmt::format("{:g}% of the reference.", bar.get<double>() * 100)});
-  } else if (figures.contains("comparison")) {
-    terms.push_back({"Bar", "None: the run was not compared with a reference."});
-  }
+  add_bars(figures, terms);
   add_typed(figures, terms);
   add_assumed(figures, terms);
   add_findings(result, terms);

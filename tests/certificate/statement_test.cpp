@@ -62,6 +62,7 @@ TEST(Origin, IsHereOnlyForWhatThisProcessMeasured) {
   const auto is_here = [](const char* text) { return measuring_host(Json::parse(text)).has_value(); };
   EXPECT_TRUE(is_here(R"({"command": "audit", "inputs": []})"));
   EXPECT_TRUE(is_here(R"({"command": "bench", "inputs": [{"kind": "result", "reference": true}]})"));
+  EXPECT_TRUE(is_here(R"({"command": "load", "inputs": [{"kind": "prompts"}]})"));
   EXPECT_FALSE(is_here(R"({"command": "audit", "inputs": [{"kind": "snapshot"}]})"));
   EXPECT_FALSE(is_here(R"({"command": "diagnose", "inputs": []})"));
   EXPECT_FALSE(is_here(R"({"command": "plan", "inputs": []})"));
@@ -83,6 +84,13 @@ TEST(Terms, NameEverythingThatAVerdictRestsOn) {
                                  "Waiver: gpu.ecc on GPU 3. Waived (RMA): Off.",
                                  "Unknown: 1 check could not be made, and has not passed: gpu.xid.",
                                  "Reference: old.json: a saved result, unsigned.", "Read in part: cut.log."));
+}
+
+TEST(Terms, TakeAServicesGatesForItsBar) {
+  const std::vector<Term> terms = terms_of(Json::parse(
+      R"({"command": "load", "load": {"comparison": null, "gates": [{"gate": "ttft.p95<500ms"}, {"gate": "errors<1%"}]}})"));
+  ASSERT_EQ(terms.size(), 1U);
+  EXPECT_EQ(terms[0].text, "ttft.p95<500ms; errors<1%.");
 }
 
 TEST(Here, TellsADifferenceFromWhatCannotBeCompared) {
