@@ -1,0 +1,107 @@
+#!/usr/bin/env python3
+"""Runs `onpar bench host.memory storage` in turns with a STREAM-style loop and with fio.
+
+usage: bench_host.py [--onpar build/onpar] [--folder FOLDER] [--repeats 7]
+
+Each pair of runs gives a ratio. They agree if the 95% interval of the mean ratio reaches to within 5% of 1. Needs a C
+compiler with OpenMP, and fio. Exits 1 if any figure disagrees.
+"""
+
+import argparse
+import json
+import math
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+Figures = dict[str, float]
+
+# Student's t for 95%, by the count of ratios.
+CRITICAL_T = {3: 4.30, 5: 2.78, 7: 2.45, 9: 2.31, 15: 2.14}
+LEEWAY = 0.05
+
+# Plain loops, as STREAM has them: the compiler picks the instructions. It prints every pass, for a median.
+STREAM = r"""
+#include <omp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#define COUNT (1L << 25)
+#define EACH _Pragma("omp parallel for") for (long i = 0; i < COUNT; ++i)
+#define TIME(name, arrays, loop) for (int pass = 0; pass < 15; ++pass) { \
+    double start = omp_get_wtime(); loop; printf(name " %f\n", arrays * 8e-9 * COUNT / (omp_get_wtime() - start)); }
+double a[COUNT], b[COUNT], c[COUNT];
+int main(void) {
+  EACH { a[i] = 0; b[i] = 1.25; c[i] = 2.5; }
+  TIME("write", 1, EACH a[i] = 0.5)
+  TIME("copy", 2, EACH a[i] = b[i])
+  TIME("triad", 3, EACH a[i] = b[i] + 3 * c[i])
+  return a[COUNT / 2] != 8.75;
+}
+"""
+
+
+def output_of(*command: str, **variables: str) -> str:
+    return subprocess.run(command, capture_output=True, text=True, check=True, env={**os.environ, **variables}).stdout
+
+
+def onpar(program: str, *words: str) -> Figures:
+    return {test["id"]: test["value"] for test in json.loads(output_of(program, "bench", "--json", *words))["bench"]["tests"]}
+
+
+def stream(program: Path) -> Figures:
+    passes = [line.split() for line in output_of(str(program), OMP_PLACES="cores", OMP_PROC_BIND="true").splitlines()]
+    return {
+        f"host.memory.{name}": statistics.median(float(gbs) for each, gbs in passes if each == name)
+        for name in dict(passes)
+    }
+
+
+def fio(folder: str) -> Figures:
+    figures = {}
+    with tempfile.TemporaryDirectory(dir=folder) as files:
+        job = [f"--directory={files}", "--name=job", "--numjobs=8", "--size=256M", "--bs=8M", "--direct=1"]
+        job += ["--fallocate=none", "--create_on_open=1", "--end_fsync=1", "--group_reporting", "--output-format=json"]
+        for way in ("write", "read"):
+            result = json.loads(output_of("fio", *job, f"--rw={way}"))
+            figures[f"storage.{way}"] = result["jobs"][0][way]["bw_bytes"] / 1e9
+    return figures
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--onpar", default=str(Path(__file__).parent.parent / "build/onpar"))
+    parser.add_argument("--folder", default=tempfile.gettempdir())
+    parser.add_argument("--repeats", type=int, default=7, choices=CRITICAL_T)
+    arguments = parser.parse_args()
+
+    ours: list[Figures] = []
+    theirs: list[Figures] = []
+    with tempfile.TemporaryDirectory() as folder:
+        source, program = Path(folder) / "stream.c", Path(folder) / "stream"
+        source.write_text(STREAM)
+        output_of("cc", "-O3", "-march=native", "-fopenmp", str(source), "-o", str(program))
+        for _ in range(arguments.repeats):
+            ours.append(onpar(arguments.onpar, "host.memory"))
+            theirs.append(stream(program))
+            ours[-1] |= onpar(arguments.onpar, "storage", "--folder", arguments.folder, "--storage-size=2G")
+            theirs[-1] |= fio(arguments.folder)
+
+    print(f"{'GB/s, median':20}{'onpar':>8}{'peer':>8}  ratio, with its 95% interval")
+    all_agree = True
+    for name in theirs[0]:
+        logs = [math.log(our[name] / their[name]) for our, their in zip(ours, theirs, strict=True)]
+        centre = statistics.mean(logs)
+        reach = CRITICAL_T[len(logs)] * statistics.stdev(logs) / math.sqrt(len(logs))
+        agrees = abs(centre) <= reach + LEEWAY
+        all_agree &= agrees
+        our, their = (statistics.median(run[name] for run in side) for side in (ours, theirs))
+        interval = f"{math.exp(centre):.2f} ({math.exp(centre - reach):.2f} to {math.exp(centre + reach):.2f})"
+        print(f"{name:20}{our:8.2f}{their:8.2f}  {interval}{'' if agrees else '  DISAGREE'}")
+    return 0 if all_agree else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

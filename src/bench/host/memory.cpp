@@ -1,0 +1,184 @@
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+
+#include "base/text.h"
+#include "bench/bench.h"
+#include "bench/host/machine.h"
+#include "bench/tests.h"
+#include "system/mapped_memory.h"
+
+// The widest vectors that the CPU has are picked when the program starts. Arm's are always there.
+#ifdef __x86_64__
+#define ONPAR_FOR_EACH_CPU __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define ONPAR_FOR_EACH_CPU
+#endif
+
+namespace onpar::bench {
+namespace {
+
+constexpr int lanes = 8;
+
+/// One cache line.
+struct alignas(lanes * sizeof(double)) Line {
+  double values[lanes];  // NOLINT(modernize-avoid-c-arrays): an unoptimised build would call a function for each.
+};
+
+ONPAR_FOR_EACH_CPU double sum_lines(const Line* source, size_t count) {
+  Line first{};  // Two sums, so that no addition waits for the one before.
+  Line second{};
+  for (size_t at = 0; at < count; at += 2) {
+#pragma GCC unroll 8
+    for (int lane = 0; lane < lanes; ++lane) {
+      first.values[lane] += source[at].values[lane];
+      second.values[lane] += source[at + 1].values[lane];
+    }
+  }
+  double total = 0;
+  for (int lane = 0; lane < lanes; ++lane) total += first.values[lane] + second.values[lane];
+  return total;
+}
+
+ONPAR_FOR_EACH_CPU void fill_lines(Line* target, size_t count, double value) {
+  for (size_t at = 0; at < count; ++at) {
+#pragma GCC unroll 8
+    for (double& each : target[at].values) each = value;
+  }
+}
+
+ONPAR_FOR_EACH_CPU void triad_lines(Line* __restrict target, const Line* __restrict b, const Line* __restrict c,
+                                    size_t count) {
+  for (size_t at = 0; at < count; ++at) {
+#pragma GCC unroll 8
+    for (int lane = 0; lane < lanes; ++lane) target[at].values[lane] = b[at].values[lane] + 3 * c[at].values[lane];
+  }
+}
+
+constexpr double b_value = 1.25;
+constexpr double c_value = 2.5;
+constexpr Pace pace{.warm_up_runs = 1, .sample_s = 0.02, .most_s = 0.5, .precision = 0.01};
+constexpr Pace matrix_pace{.warm_up_runs = 1, .sample_s = 0.01, .least_samples = 6, .most_s = 0.1, .precision = 0.01};
+
+/// Three arrays, cut into a slice for each core. A slice is on the node of the core that touched it first.
+class Arrays {
+ public:
+  static Result<Arrays> make(const Machine& machine, const std::vector<int>& cores) {
+    constexpr int64_t huge_page = 2 * mib;
+    // STREAM's rule: each array is four times the cache.
+    const int64_t wanted = std::max(4 * machine.cache_bytes, 256 * mib);
+    const int64_t slice = std::min(wanted + huge_page * std::ssize(cores), machine.spare_bytes / 6) / std::ssize(cores);
+    if (slice < huge_page) return error("only {} of the host's memory is free", format_bytes(machine.spare_bytes));
+    const int64_t slice_bytes = slice / huge_page * huge_page;
+    Arrays arrays(ONPAR_TRY(MappedMemory::map(3 * slice_bytes * std::ssize(cores))), cores, slice_bytes / sizeof(Line),
+                  slice_bytes * std::ssize(cores) < 4 * machine.cache_bytes);
+    ONPAR_TRY(time_on(cores, [&](size_t core) {
+      fill_lines(arrays.a(core), arrays.lines_, 0);
+      fill_lines(arrays.b(core), arrays.lines_, b_value);
+      fill_lines(arrays.c(core), arrays.lines_, c_value);
+    }));
+    return arrays;
+  }
+
+  /// Work that leaves `expected` in all of `a`.
+  [[nodiscard]] Work writing(std::string id, int passes, double expected, std::function<void(size_t core)> pass) const {
+    const auto run = [this, pass = std::move(pass)](int repeats) -> Result<Timed> {
+      return Timed{ONPAR_TRY(time_on(cores_, [&](size_t core) {
+        for (int repeat = 0; repeat < repeats; ++repeat) pass(core);
+      }))};
+    };
+    const auto count_wrong = [this, expected]() -> Result<int64_t> {
+      std::atomic<int64_t> wrong = 0;
+      ONPAR_TRY(time_on(cores_, [&](size_t core) { wrong += is_sum_wrong(a(core), expected); }));
+      return wrong.load();
+    };
+    return {label(std::move(id), cores_.size()), passes * bytes(), pace, run, count_wrong};
+  }
+
+  /// The `readers`, on any node, share out the slices of `b`.
+  [[nodiscard]] Work reading(std::string id, const std::vector<int>& readers) const {
+    auto wrong = std::make_shared<std::atomic<int64_t>>(0);
+    const size_t share = lines_ * cores_.size() / readers.size() / 2 * 2;
+    const auto run = [this, readers, share, wrong](int repeats) -> Result<Timed> {
+      return Timed{ONPAR_TRY(time_on(readers, [&](size_t reader) {
+        for (int repeat = 0; repeat < repeats; ++repeat) {
+          *wrong += sum_lines(b(0) + reader * share, share) == b_value * lanes * static_cast<double>(share) ? 0 : 1;
+        }
+      }))};
+    };
+    return {label(std::move(id), readers.size()), static_cast<double>(share * readers.size() * sizeof(Line)), pace, run,
+            [wrong]() -> Result<int64_t> { return wrong->load(); }};
+  }
+
+  [[nodiscard]] size_t lines() const { return lines_; }
+  [[nodiscard]] Line* a(size_t core) const { return memory_.as<Line>().data() + core * lines_; }
+  [[nodiscard]] Line* b(size_t core) const { return a(cores_.size() + core); }
+  [[nodiscard]] Line* c(size_t core) const { return a(2 * cores_.size() + core); }
+
+ private:
+  Arrays(MappedMemory memory, std::vector<int> cores, size_t lines, bool is_reduced)
+      : memory_(std::move(memory)), cores_(std::move(cores)), lines_(lines), is_reduced_(is_reduced) {}
+
+  [[nodiscard]] double bytes() const { return static_cast<double>(lines_ * cores_.size() * sizeof(Line)); }
+
+  [[nodiscard]] int is_sum_wrong(const Line* slice, double each) const {
+    return sum_lines(slice, lines_) == each * lanes * static_cast<double>(lines_) ? 0 : 1;
+  }
+
+  [[nodiscard]] Measurement label(std::string id, size_t threads) const {
+    return {.id = std::move(id), .setup = counted(static_cast<int64_t>(threads), "core"), .is_reduced = is_reduced_};
+  }
+
+  MappedMemory memory_;
+  std::vector<int> cores_;
+  size_t lines_;  ///< In a slice.
+  bool is_reduced_;
+};
+
+Result<void> measure_whole_host(Harness& harness, const Machine& machine) {
+  const std::vector<int> cores = machine.cores();
+  const Arrays arrays = ONPAR_TRY(Arrays::make(machine, cores));
+  const size_t lines = arrays.lines();
+  ONPAR_TRY(harness.measure(arrays.reading("host.memory.read", cores)));
+  ONPAR_TRY(harness.measure(
+      arrays.writing("host.memory.write", 1, 0.5, [&](size_t core) { fill_lines(arrays.a(core), lines, 0.5); })));
+  ONPAR_TRY(harness.measure(arrays.writing("host.memory.copy", 2, b_value, [&](size_t core) {
+    std::memcpy(arrays.a(core), arrays.b(core), lines * sizeof(Line));
+  })));
+  return harness.measure(arrays.writing("host.memory.triad", 3, b_value + 3 * c_value, [&](size_t core) {
+    triad_lines(arrays.a(core), arrays.b(core), arrays.c(core), lines);
+  }));
+}
+
+Result<void> measure_memory_of(Harness& harness, const Machine& machine, const NumaNode& home) {
+  // The arrays need only outgrow one node's caches, and must fit in one node's memory.
+  Machine part = machine;
+  part.cache_bytes /= std::ssize(machine.nodes);
+  part.spare_bytes /= std::ssize(machine.nodes);
+  const Arrays arrays = ONPAR_TRY(Arrays::make(part, home.cores));
+  for (const NumaNode& reader : machine.nodes) {
+    if (reader.cores.empty()) continue;
+    const bool is_local = &reader == &home;
+    Work work = arrays.reading(is_local ? "host.memory.local" : "host.memory.remote", reader.cores);
+    work.label.subject = numa_name(reader) + (is_local ? "" : " from " + numa_name(home));
+    work.pace = matrix_pace;
+    ONPAR_TRY(harness.measure(work));
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<void> host_memory(Bench& bench) {
+  Harness& harness = bench.harness();
+  const Machine machine = this_machine();
+  ONPAR_TRY(measure_whole_host(harness, machine));
+  const bool wants_matrix = harness.wants("host.memory.local") || harness.wants("host.memory.remote");
+  if (machine.nodes.size() < 2 || !wants_matrix) return {};
+  for (const NumaNode& home : machine.nodes) {
+    if (home.has_memory && !home.cores.empty()) ONPAR_TRY(measure_memory_of(harness, machine, home));
+  }
+  return {};
+}
+
+}  // namespace onpar::bench

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/json_fwd.h"
+#include "bench/figures.h"
+#include "fabric/options.h"
+#include "result/document.h"
+
+namespace onpar::bench {
+
+/// What the figures are held against, besides the hardware's own tables.
+struct Expectations {
+  std::optional<Reference> reference;
+  fabric::Options fabric;  ///< Its bar is the bar of every figure.
+};
+
+struct Judgement {
+  Outcome outcome;
+  std::vector<Figure> figures;  ///< They point into what was observed.
+  fabric::Options fabric;
+};
+
+Judgement judge(const Observed& observed, const Expectations& expectations);
+
+Json document_of(const Observed& observed, Judgement judgement);
+
+}  // namespace onpar::bench

@@ -1,0 +1,97 @@
+#include "bench/messages.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/json_fwd.h"
+
+namespace onpar::gpu {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LibraryInfo, name, path, version)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Vitals, sm_mhz, memory_mhz, watts, celsius, reasons)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceInfo, index, name, uuid, pci_address, compute_capability, multiprocessors,
+                                   memory_bytes, l2_bytes)
+
+}  // namespace onpar::gpu
+
+namespace onpar::bench {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NamedFiles, cuda, nvml, cublaslt, nccl, kernels)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Settings, selectors, force, files, burn_s, sizes, meeting_place, folder,
+                                   storage_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Seat, rank, ranks, task, gpu, shares_gpu, nodes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, settings, stage, gpus, seat)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SurveyedGpu, device, users, sensor_trouble)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Survey, gpus)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sample, value, vitals)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measurement, id, subject, variant, setup, gpu, other_gpu, is_reduced, digest,
+                                   samples)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CollectiveTiming, test, bytes, wrong, seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, kind, id, subject, message, fix)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Step, test, what)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Wait, point, alone, text)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Go, text)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TestEnded, test)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkEnded, gave_up)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gone, how, was_interrupted)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hello, plan, node, gpus, trouble)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Seating, seats)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Farewell, verdict)
+
+inline void to_json(nlohmann::json& /*json*/, const Beat& /*beat*/) {}
+inline void from_json(const nlohmann::json& /*json*/, Beat& /*beat*/) {}
+
+namespace {
+
+using nlohmann::json;
+
+std::string line_of(const json& value) { return value.dump(-1, ' ', false, json::error_handler_t::replace); }
+
+template <size_t Kind = 0>
+Result<Message> message_of(size_t kind, const json& body) {
+  if constexpr (Kind == std::variant_size_v<Message>) {
+    return error("a message of an unknown kind");
+  } else {
+    if (kind != Kind) return message_of<Kind + 1>(kind, body);
+    return body.get<std::variant_alternative_t<Kind, Message>>();
+  }
+}
+
+}  // namespace
+
+std::string encode(const Envelope& envelope) {
+  const json body = std::visit([](const auto& message) { return json(message); }, envelope.message);
+  return line_of(json::array({protocol, envelope.member, envelope.message.index(), body}));
+}
+
+Result<Envelope> decode_envelope(std::string_view line) {
+  bool is_too_deep = false;
+  const auto watch_depth = [&](int depth, json::parse_event_t /*event*/, json& /*value*/) {
+    is_too_deep |= depth > max_json_depth;
+    return !is_too_deep;
+  };
+  try {
+    const json parts = json::parse(line, watch_depth);
+    if (is_too_deep || parts.at(0).get<std::string>() != protocol) return error("it is not {}", protocol);
+    if (!parts.at(1).is_number_integer() || !parts.at(2).is_number_unsigned()) return error("its head is broken");
+    Envelope envelope{parts.at(1).get<int>(), ONPAR_TRY(message_of(parts.at(2).get<size_t>(), parts.at(3)))};
+    const auto* problem = std::get_if<Problem>(&envelope.message);
+    if (problem != nullptr && (problem->kind < Problem::Kind{} || problem->kind > Problem::Kind::interrupted)) {
+      return error("a problem of an unknown kind");
+    }
+    return envelope;
+  } catch (const json::exception& failure) {
+    return error("{}", failure.what());
+  }
+}
+
+std::string encode(const Job& job) { return line_of(job); }
+
+Result<Job> decode_job(std::string_view text) {
+  try {
+    return json::parse(text).get<Job>();
+  } catch (const json::exception& failure) {
+    return error("{}", failure.what());
+  }
+}
+
+}  // namespace onpar::bench

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "bench/crew.h"
+#include "bench/ranks/links.h"
+#include "bench/stopwatch.h"
+
+// Rank start-up. Each task of a launcher starts the ranks of its own GPUs. Task 0 leads: it seats the ranks and sees
+// them all as one crew, whose members are numbered by rank. The other tasks only pass messages on. A single node is a
+// team of one task.
+namespace onpar::bench {
+
+struct TeamRules {
+  double patience_s = 0;
+  std::function<bool()> should_stop;
+  std::function<WorkerLaunch(const Seat&)> launch_of;
+};
+
+class Leader final : public Crew {
+ public:
+  /// `links` may be null for one task.
+  Leader(std::unique_ptr<Links> links, int tasks, TeamRules rules)
+      : links_(std::move(links)), tasks_(tasks), rules_(std::move(rules)) {}
+
+  /// Every task's Hello, in order.
+  Result<std::vector<Hello>> gather(Hello own);
+  Result<void> start(std::vector<Seat> seats);
+
+  [[nodiscard]] int size() const override { return static_cast<int>(seats_.size()); }
+  std::vector<Envelope> receive() override;
+  void send(const Envelope& envelope) override;
+  void dismiss(int /*member*/) override {}  // Ranks end together.
+
+  /// Ends this task's own ranks, and gives what they printed.
+  std::string finish();
+
+  /// Ends the other tasks, and waits a little for them to go.
+  void bid(const Farewell& farewell);
+
+ private:
+  std::vector<Letter> read_letters();
+  void take(const Letter& letter, std::vector<Envelope>& arrived) const;
+
+  std::unique_ptr<Links> links_;
+  int tasks_;
+  TeamRules rules_;
+  std::set<int> present_;
+  Stopwatch since_beat_;
+  std::vector<Seat> seats_;
+  std::vector<int> own_ranks_;
+  std::unique_ptr<LocalCrew> own_;
+};
+
+/// All that another task does. An error means that task 0 was lost, or that the user stopped this one.
+Result<Farewell> follow(Links& links, const Hello& hello, const TeamRules& rules);
+
+}  // namespace onpar::bench

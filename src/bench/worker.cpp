@@ -1,0 +1,86 @@
+#include "bench/worker.h"
+
+#include <cstdlib>
+
+#include "bench/bench.h"
+#include "system/worker_process.h"
+
+namespace onpar::bench {
+namespace {
+
+class ParentChannel final : public Channel {
+ public:
+  explicit ParentChannel(LineSocket socket) : socket_(std::move(socket)) {}
+
+  /// Ranks that left one by one would look like failures to the rest, so all stay until the parent ends them.
+  [[noreturn]] void stay() {
+    while (true) receive_go();
+  }
+
+ private:
+  void deliver(const Envelope& envelope) override {
+    const std::scoped_lock lock(mutex_);
+    for (socket_.send(encode(envelope)); socket_.has_unsent(); socket_.flush()) socket_.wait(100);
+  }
+
+  Go receive_go() override {
+    while (true) {
+      const std::scoped_lock lock(mutex_);
+      socket_.wait(20);
+      if (const std::optional<std::string> line = socket_.receive()) {
+        const Result<Envelope> envelope = decode_envelope(*line);
+        if (const Go* go = envelope ? std::get_if<Go>(&envelope->message) : nullptr) return *go;
+      }
+      if (socket_.is_closed()) std::_Exit(EXIT_FAILURE);
+    }
+  }
+
+  std::mutex mutex_;
+  LineSocket socket_;
+};
+
+Result<void> survey(Bench& bench) {
+  Survey found;
+  for (gpu::DeviceInfo& device : ONPAR_TRY(ONPAR_TRY(bench.driver())->devices())) {
+    const Result<gpu::Sensor> sensor = bench.sensor_of(device);
+    const Result<std::string> users = sensor ? sensor->users() : tl::unexpected(sensor.error());
+    found.gpus.push_back({std::move(device), users.value_or(""), users ? "" : users.error().message});
+  }
+  if (found.gpus.empty()) return error("the CUDA driver sees no GPU");
+  bench.channel().send(std::move(found));
+  return {};
+}
+
+/// False if it gave up.
+bool run_tests(Bench& bench) {
+  const Job& job = bench.job();
+  const std::vector<Test> tests = job.stage == Stage::survey ? std::vector{Test{"gpu", job.stage, survey}}
+                                                             : selected_tests(job.settings, job.stage);
+  int number = 0;
+  for (const Test& test : tests) {
+    bench.channel().begin(test.id, ++number);
+    bench.channel().meet();
+    const Result<void> ran = test.run(bench);
+    const std::optional<Problem> problem = ran ? std::nullopt : std::optional(bench.problem_from(ran.error()));
+    if (problem) bench.channel().send(*problem);
+    bench.channel().send(TestEnded{std::string(test.id)});
+    // A fault spoils the context for good, and ranks cannot go on without each other.
+    if (problem && (problem->kind == Problem::Kind::device_error || job.stage == Stage::ranks)) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+Error work(std::string_view job) {
+  Result<LineSocket> socket = become_worker();
+  if (!socket) return socket.error();
+  Result<Job> decoded = decode_job(job);
+  if (!decoded) return decoded.error();
+  ParentChannel channel(*std::move(socket));
+  Bench bench(*std::move(decoded), channel);
+  channel.send(WorkEnded{.gave_up = !run_tests(bench)});
+  channel.stay();
+}
+
+}  // namespace onpar::bench

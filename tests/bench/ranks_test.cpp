@@ -1,0 +1,180 @@
+#include <deque>
+
+#include <gmock/gmock.h>
+
+#include "bench/ranks/launcher.h"
+#include "bench/ranks/seating.h"
+#include "bench/ranks/tally.h"
+#include "bench/supervisor.h"
+#include "support/results.h"
+
+namespace onpar::bench {
+namespace {
+
+using test::error_of;
+using test::value_of;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Pair;
+
+Result<Task> task_with(const std::map<std::string, std::string>& variables, std::optional<int> count = {}) {
+  return find_task(
+      [&](const char* name) { return variables.contains(name) ? std::optional(variables.at(name)) : std::nullopt; },
+      count);
+}
+
+std::string describe(const Task& task) {
+  return fmt::format("{} {}/{}{}", task.launcher, task.index, task.count, task.job);
+}
+
+TEST(Launcher, IsKnownByItsVariables) {
+  const std::map<std::string, std::string> slurm{{"SLURM_PROCID", "3"},
+                                                 {"SLURM_STEP_NUM_TASKS", "4"},
+                                                 {"SLURM_JOB_ID", "77"},
+                                                 {"SLURM_STEP_ID", "0"},
+                                                 {"SLURMD_NODENAME", "n2"}};
+  EXPECT_EQ(describe(value_of(task_with(slurm))), "srun 3/4-77-0");
+  EXPECT_EQ(value_of(task_with(slurm)).node, "n2");
+  EXPECT_EQ(value_of(task_with(slurm, 1)).count, 1);
+  auto nested = slurm;
+  nested.insert({{"RANK", "9"}, {"WORLD_SIZE", "32"}, {"TORCHELASTIC_RUN_ID", "../x"}});
+  EXPECT_EQ(describe(value_of(task_with(nested))), "torchrun 9/32----x");
+  EXPECT_EQ(describe(value_of(task_with({{"OMPI_COMM_WORLD_RANK", "1"}, {"OMPI_COMM_WORLD_SIZE", "2"}}))),
+            "mpirun 1/2");
+  EXPECT_EQ(describe(value_of(task_with({{"JOB_COMPLETION_INDEX", "5"}}, 6))), "an indexed Job 5/6");
+}
+
+TEST(Launcher, ABatchScriptIsOneProcess) {
+  EXPECT_EQ(value_of(task_with({{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "16"}})).count, 1);
+}
+
+TEST(Launcher, RefusesNumbersThatDoNotAddUp) {
+  EXPECT_THAT(error_of(task_with({{"JOB_COMPLETION_INDEX", "0"}})), HasSubstr("give --tasks"));
+  EXPECT_THAT(error_of(task_with({{"JOB_COMPLETION_INDEX", "2"}}, 2)), HasSubstr("not one of 2 tasks"));
+  EXPECT_THAT(error_of(task_with({{"RANK", "x"}, {"WORLD_SIZE", "2"}})), HasSubstr("RANK is 'x'"));
+  EXPECT_THAT(error_of(task_with({{"RANK", "0"}, {"WORLD_SIZE", "2"}}, 3)), HasSubstr("WORLD_SIZE is 2"));
+  EXPECT_THAT(error_of(task_with({}, 3)), HasSubstr("no launcher"));
+}
+
+Hello task_on(const std::string& node, const std::vector<int>& gpus) {
+  Hello hello{.plan = "plan", .node = node};
+  for (const int gpu : gpus)
+    hello.gpus.push_back({.index = static_cast<int>(hello.gpus.size()), .uuid = node + std::to_string(gpu)});
+  return hello;
+}
+
+/// The task and the GPU of each rank.
+std::vector<std::pair<int, int>> seats_for(const std::vector<Hello>& tasks, int ranks_per_gpu = 1) {
+  std::vector<std::pair<int, int>> places;
+  for (const Seat& seat : value_of(assign_seats(tasks, ranks_per_gpu))) places.emplace_back(seat.task, seat.gpu);
+  return places;
+}
+
+TEST(Seating, GivesEveryGpuARankHoweverTheTasksLie) {
+  const Hello a = task_on("a", {0, 1});
+  const Hello b = task_on("b", {0, 1});
+  EXPECT_THAT(seats_for({a, b}), ElementsAre(Pair(0, 0), Pair(0, 1), Pair(1, 0), Pair(1, 1)));
+  EXPECT_THAT(seats_for({a, b, a, b}), ElementsAre(Pair(0, 0), Pair(2, 1), Pair(1, 0), Pair(3, 1)));
+  EXPECT_THAT(seats_for({task_on("a", {0}), task_on("a", {1})}), ElementsAre(Pair(0, 0), Pair(1, 0)));
+  EXPECT_THAT(seats_for({task_on("a", {0})}, 2), ElementsAre(Pair(0, 0), Pair(0, 0)));
+  EXPECT_EQ(value_of(assign_seats(std::vector{a, b, a, b}, 1))[0].nodes, 2);
+}
+
+TEST(Seating, RefusesTasksThatCannotWorkTogether) {
+  const auto refusal = [](const std::vector<Hello>& tasks) { return error_of(assign_seats(tasks, 1)); };
+  const Hello one = task_on("a", {0});
+  EXPECT_THAT(refusal({one, one}), HasSubstr("2 tasks on a share 1 GPU"));
+  EXPECT_THAT(refusal({one, task_on("a", {0, 1})}), HasSubstr("overlapping"));
+  EXPECT_THAT(refusal({one, task_on("b", {})}), HasSubstr("task 1 on b has no GPU"));
+  EXPECT_THAT(refusal({one, {.plan = "other", .node = "b"}}), HasSubstr("task 1 on b runs 'other'"));
+}
+
+TEST(Tally, AveragesOverRanksAndCallsAsNcclTestsDoes) {
+  Tally tally(4);
+  for (int rank = 0; rank < 4; ++rank)
+    tally.add(rank, {"nccl.all_reduce", 1'000'000'000, 0, {0.009, rank == 0 ? 0.014 : 0.010}});
+  tally.add(2, {"nccl.all_reduce", 2'000'000'000, 5, {0.02, 0.02}});
+  const fabric::CollectiveRun run = tally.run_of("nccl.all_reduce", {});
+  ASSERT_EQ(run.rows.size(), 1);
+  EXPECT_NEAR(run.rows[0].timing.time_us, 10'000, 1e-6);
+  EXPECT_NEAR(run.rows[0].timing.busbw_gbs, 150, 1e-6);
+  EXPECT_EQ(run.failed_checks, 1) << "wrong data counts even in a size that was not finished";
+  EXPECT_THAT(tally.ranks_with_wrong_data(), ElementsAre(2));
+}
+
+/// Each member says its lines up to a Wait, and goes on when it is told to.
+class ScriptedCrew final : public Crew {
+ public:
+  explicit ScriptedCrew(std::vector<std::deque<Message>> scripts)
+      : scripts_(std::move(scripts)), waits_(scripts_.size()) {}
+
+  [[nodiscard]] int size() const override { return static_cast<int>(scripts_.size()); }
+
+  std::vector<Envelope> receive() override {
+    log += '|';
+    std::vector<Envelope> said;
+    for (int member = 0; member < size(); ++member) {
+      for (std::deque<Message>& script = scripts_[member]; !script.empty() && !waits_[member]; script.pop_front()) {
+        waits_[member] = std::holds_alternative<Wait>(script.front());
+        said.push_back({member, script.front()});
+      }
+    }
+    return said;
+  }
+
+  void send(const Envelope& envelope) override {
+    waits_[envelope.member] = false;
+    log += std::to_string(envelope.member) + std::get<Go>(envelope.message).text;
+  }
+
+  void dismiss(int member) override { dismissed.push_back(member); }
+
+  std::vector<Fate::Kind> fates(bool ends_together, double patience_s = 60) {
+    std::vector<Fate::Kind> kinds;
+    for (const Fate& fate : supervise(*this, {patience_s, ends_together, [] { return false; }, [](const Envelope&) {}}))
+      kinds.push_back(fate.kind);
+    return kinds;
+  }
+
+  std::string log;
+  std::vector<int> dismissed;
+
+ private:
+  std::vector<std::deque<Message>> scripts_;
+  std::vector<bool> waits_;
+};
+
+using enum Fate::Kind;
+
+TEST(Supervisor, ReleasesTogetherOrInTurnAndTheEarliestFirst) {
+  const std::deque<Message> whole{Wait{1, false, "a"}, Wait{2, true}, Wait{3}, WorkEnded{}};
+  ScriptedCrew crew({whole, {Wait{1, false, "b"}, Wait{3}, WorkEnded{}}, whole});
+  EXPECT_THAT(crew.fates(false), ElementsAre(finished, finished, finished));
+  EXPECT_EQ(crew.log, "|0a1a2a|0|2|012|");
+}
+
+TEST(Supervisor, OneThatHangsOrDiesDoesNotHoldUpThoseThatWaitForIt) {
+  ScriptedCrew crew({{Wait{1}, WorkEnded{}}, {Step{}}, {Gone{}}});
+  EXPECT_THAT(crew.fates(false, 0.05), ElementsAre(finished, hung, died));
+  EXPECT_THAT(crew.dismissed, ElementsAre(1));
+}
+
+TEST(Supervisor, OfSilentRanksBlamesThoseThatGotLeastFar) {
+  ScriptedCrew crew({{Step{}, Step{}}, {Step{}}, {Step{}, Step{}}});
+  EXPECT_THAT(crew.fates(true, 0.05), ElementsAre(ended_with_others, hung, ended_with_others));
+}
+
+TEST(Messages, RefuseWhatIsNotOurs) {
+  const std::string line = encode({3, Step{"gpu.memory", "line\nbreak"}});
+  EXPECT_EQ(std::get<Step>(value_of(decode_envelope(line)).message).what, "line\nbreak");
+  EXPECT_EQ(line.find('\n'), std::string::npos);
+  for (const std::string& text :
+       {std::string("GET / HTTP/1.1"), std::string(R"(["onpar.bench/2",0,0,null])"),
+        std::string(R"(["onpar.bench/1",0,99,null])"), std::string(R"(["onpar.bench/1",0,1,{}])"),
+        std::string(100'000, '[') + std::string(100'000, ']')}) {
+    EXPECT_FALSE(decode_envelope(text)) << text.substr(0, 40);
+  }
+}
+
+}  // namespace
+}  // namespace onpar::bench

@@ -1,0 +1,186 @@
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <vector>
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "fake.h"
+
+// The ranks really exchange their data, through a file that all of them map. One that is missing hangs the rest.
+using namespace fake;
+
+namespace {
+
+constexpr int most_ranks = 16;
+constexpr size_t real_floats = real_bytes / sizeof(float);
+
+using Piece = std::array<float, real_floats>;
+
+struct Board {
+  std::atomic<int> arrivals;
+  std::array<std::array<std::array<Piece, most_ranks>, most_ranks>, 2> pieces;  ///< By turn, sender and receiver.
+};
+
+struct UniqueId {
+  std::array<char, 128> path;
+};
+
+struct Transfer {
+  int peer;
+  float* data;
+  size_t count;
+};
+
+struct Communicator {
+  Board* board = nullptr;
+  int rank = 0;
+  int ranks = 0;
+  int turn = 0;
+  std::atomic<int> background_error = 0;
+  Stream* stream = nullptr;
+  std::vector<Transfer> sends, receives;
+};
+
+Communicator& own() {
+  static Communicator communicator;
+  return communicator;
+}
+
+void meet() {
+  const int everyone = ++own().turn * own().ranks;
+  for (++own().board->arrivals; own().board->arrivals < everyone;) usleep(200);
+}
+
+Piece& piece(int from, int to, int turn) { return own().board->pieces.at(turn % 2).at(from).at(to); }
+
+/// Posts what `source` gives for each rank, and waits until all have.
+template <typename Source>
+void post(size_t count, Source source) {
+  for (int peer = 0; peer < own().ranks; ++peer) {
+    if (const float* data = source(peer))
+      std::copy_n(data, std::min(count, real_floats), piece(own().rank, peer, own().turn + 1).begin());
+  }
+  meet();
+}
+
+void take(int from, float* target, size_t count) {
+  std::copy_n(piece(from, own().rank, own().turn).begin(), std::min(count, real_floats), target);
+}
+
+void take_reduced(float* target, size_t count, bool keeps_largest) {
+  take(0, target, count);
+  for (int from = 1; from < own().ranks; ++from) {
+    const Piece& theirs = piece(from, own().rank, own().turn);
+    for (size_t at = 0; at < std::min(count, real_floats); ++at) {
+      target[at] = keeps_largest ? std::max(target[at], theirs[at]) : target[at] + theirs[at];
+    }
+  }
+  if (!keeps_largest && own().rank == setting("wrong_sum")) target[0] += 1;
+}
+
+int finish(Stream* stream, double bus_floats, double bus_rate = 365e9) {
+  stream->now_s += 10e-6 + sizeof(float) * bus_floats / (bus_rate * setting("nvlink_percent", 100) / 100);
+  return 0;
+}
+
+double others(size_t count) { return static_cast<double>(count) * (own().ranks - 1); }
+
+/// The faults strike at 1 GiB, so that smaller sizes have results.
+void strike(size_t count) {
+  if (count * sizeof(float) < size_t{1} << 30U) return;
+  if (own().rank == setting("dead_rank")) std::raise(SIGKILL);
+  if (own().rank == setting("broken_rank")) own().background_error = 6;
+  if (own().rank == setting("hang_rank") || own().rank == setting("broken_rank")) hang();
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-identifier-naming,readability-named-parameter,readability-non-const-parameter)
+extern "C" {
+
+int ncclGetVersion(int* version) { return *version = 22809, 0; }
+const char* ncclGetErrorString(int) { return "remote process exited or there was a network error"; }
+int ncclCommAbort(void*) { return 0; }
+int ncclCommGetAsyncError(void*, int* code) { return *code = own().background_error, 0; }
+
+int ncclGetUniqueId(UniqueId* id) {
+  std::snprintf(id->path.data(), id->path.size(), "%s/fake-nccl-XXXXXX", temporary_folder().c_str());
+  const int file = mkstemp(id->path.data());
+  const int result = ftruncate(file, sizeof(Board));
+  close(file);
+  return result == 0 ? 0 : 2;
+}
+
+int ncclCommInitRank(void** handle, int ranks, UniqueId id, int rank) {
+  const int file = open(id.path.data(), O_RDWR | O_CLOEXEC);
+  if (file < 0 || ranks > most_ranks) return 2;
+  own().board = static_cast<Board*>(mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0));
+  close(file);
+  own().rank = rank;
+  own().ranks = ranks;
+  meet();
+  unlink(id.path.data());
+  *handle = &own();
+  return 0;
+}
+
+int ncclAllReduce(const float* source, float* target, size_t count, int, int operation, void*, Stream* stream) {
+  strike(count);
+  post(count, [&](int) { return source; });
+  take_reduced(target, count, operation == 2);
+  return finish(stream, 2 * others(count) / own().ranks, 480e9);
+}
+
+int ncclReduce(const float* source, float* target, size_t count, int, int, int root, void*, Stream* stream) {
+  post(count, [&](int) { return source; });
+  if (own().rank == root) take_reduced(target, count, false);
+  return finish(stream, static_cast<double>(count));
+}
+
+int ncclReduceScatter(const float* source, float* target, size_t count, int, int, void*, Stream* stream) {
+  post(count, [&](int peer) { return source + peer * count; });
+  take_reduced(target, count, false);
+  return finish(stream, others(count));
+}
+
+int ncclAllGather(const float* source, float* target, size_t count, int, void*, Stream* stream) {
+  post(count, [&](int) { return source; });
+  for (int from = 0; from < own().ranks; ++from) take(from, target + from * count, count);
+  return finish(stream, others(count));
+}
+
+int ncclBroadcast(const float* source, float* target, size_t count, int, int root, void*, Stream* stream) {
+  post(count, [&](int) { return source; });
+  take(root, target, count);
+  return finish(stream, static_cast<double>(count));
+}
+
+int ncclGroupStart() { return own().sends.clear(), own().receives.clear(), 0; }
+
+int ncclSend(float* source, size_t count, int, int peer, void*, Stream* stream) {
+  own().stream = stream;
+  own().sends.push_back({peer, source, count});
+  return 0;
+}
+
+int ncclRecv(float* target, size_t count, int, int peer, void*, Stream*) {
+  return own().receives.push_back({peer, target, count}), 0;
+}
+
+int ncclGroupEnd() {
+  const std::vector<Transfer>& sends = own().sends;
+  post(sends[0].count, [&](int peer) {
+    const auto found = std::ranges::find(sends, peer, &Transfer::peer);
+    return found == sends.end() ? nullptr : found->data;
+  });
+  for (const Transfer& receive : own().receives) take(receive.peer, receive.data, receive.count);
+  return finish(own().stream, sends.size() > 1 ? others(sends[0].count) : static_cast<double>(sends[0].count));
+}
+}
+// NOLINTEND(readability-identifier-naming,readability-named-parameter,readability-non-const-parameter)
