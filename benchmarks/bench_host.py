@@ -3,8 +3,8 @@
 
 usage: bench_host.py [--onpar build/onpar] [--folder FOLDER] [--repeats 7]
 
-Each pair of runs gives a ratio. They agree if the 95% interval of the mean ratio reaches to within 5% of 1. Needs a C
-compiler with OpenMP, and fio. Exits 1 if any figure disagrees.
+Each pair of runs gives a ratio: for memory that of the best passes, as STREAM reports them. They agree if the 95%
+interval of the mean ratio reaches to within 5% of 1. Needs a C compiler with OpenMP, and fio. Exits 1 if any disagrees.
 """
 
 import argparse
@@ -23,7 +23,7 @@ Figures = dict[str, float]
 CRITICAL_T = {3: 4.30, 5: 2.78, 7: 2.45, 9: 2.31, 15: 2.14}
 LEEWAY = 0.05
 
-# Plain loops, as STREAM has them: the compiler picks the instructions. It prints every pass, for a median.
+# Plain loops, as STREAM has them: the compiler picks the instructions.
 STREAM = r"""
 #include <omp.h>
 #include <stdio.h>
@@ -48,15 +48,13 @@ def output_of(*command: str, **variables: str) -> str:
 
 
 def onpar(program: str, *words: str) -> Figures:
-    return {test["id"]: test["value"] for test in json.loads(output_of(program, "bench", "--json", *words))["bench"]["tests"]}
+    tests = json.loads(output_of(program, "bench", "--json", *words))["bench"]["tests"]
+    return {test["id"]: max(test["samples"]["value"]) if "memory" in test["id"] else test["value"] for test in tests}
 
 
 def stream(program: Path) -> Figures:
     passes = [line.split() for line in output_of(str(program), OMP_PLACES="cores", OMP_PROC_BIND="true").splitlines()]
-    return {
-        f"host.memory.{name}": statistics.median(float(gbs) for each, gbs in passes if each == name)
-        for name in dict(passes)
-    }
+    return {f"host.memory.{name}": max(float(gbs) for each, gbs in passes if each == name) for name, _ in passes}
 
 
 def fio(folder: str) -> Figures:

@@ -137,12 +137,12 @@ std::vector<Departure> judge_figure(Figure& figure, const Observed& observed, do
   std::vector<Departure> departures;
   const std::optional<Departure> by_reference = against_reference(figure, bar);
   const bool matches_reference = by_reference && by_reference->status == Status::pass;
-  for (std::optional<Departure> departure : {against_peers(figure), against_hardware(figure), by_reference}) {
+  for (std::optional<Departure> departure : {against_peers(figure), by_reference, against_hardware(figure)}) {
     if (!departure) continue;
     // The reference outranks the tables, which can still show that both are slow.
     const bool is_excused = was_shared(figure, observed) || (matches_reference && departure->finding == "bench.low");
     if (departure->status == Status::fail && is_excused) departure->status = Status::warn;
-    // A GPU that is slower than its neighbours is slower than the tables too: that need not be said twice.
+    // A GPU that is slower than its neighbours or the reference is under the tables too: that need not be said twice.
     const bool is_told =
         !departures.empty() && departures[0].status <= departure->status && departure->status != Status::unknown;
     figure.status = std::min(figure.status.value_or(Status::pass), departure->status);

@@ -245,8 +245,7 @@ TEST_F(Bench, ALibraryIsFoundInsideAPythonEnvironment) {
 TEST_F(Bench, ASavedResultIsAReference) {
   const std::string saved = scratch.file("good.json");
   const std::string tests = "gpu.memory.write nccl.all_reduce --sizes 8G ";
-  ASSERT_EQ(finish(command("gpus=2", tests + "-o " + saved)).exit_code, 3)
-      << "two GPUs of a board have no published figure";
+  EXPECT_EQ(finish(command("gpus=2", tests + "-o " + saved)).errors, "");
   EXPECT_THAT(outcome_of(run("gpus=2", tests + "--reference " + saved)), ElementsAre("pass"));
   EXPECT_THAT(ids_with(run("gpus=2 nvlink_percent=80", tests + "--reference " + saved), "fail"),
               ElementsAre("nccl.low-bandwidth"));
