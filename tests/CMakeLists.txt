@@ -25,4 +25,5 @@ if(TARGET cli_test)
   add_dependencies(cli_test onpar)
 endif()
 
+add_subdirectory(fake_cuda)
 add_subdirectory(fuzz)

@@ -34,7 +34,8 @@ size_t warm_up_count(std::span<const double> times) {
   for (size_t index = 0; index < most && (index < 3 || index == count); ++index) {
     if (std::abs(times[index] - typical) > tolerance || times[index] < typical / 2) count = index + 1;
   }
-  return count;
+  // A longer run of fast steps is the job before it slowed down.
+  return count > 3 && times[count - 1] < typical ? warm_up_count(times.first(count)) : count;
 }
 
 }  // namespace onpar

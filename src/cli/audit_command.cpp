@@ -54,6 +54,7 @@ Result<ExitCode> run(const Arguments& arguments) {
     ONPAR_TRY(print(node::checks_reference()));
     return ExitCode::pass;
   }
+  ONPAR_TRY(check_signing(arguments));
   const Renderer render = ONPAR_TRY(renderer_of(arguments));
   node::AuditOptions options;
   std::vector<Input> other_inputs;
@@ -104,7 +105,8 @@ Command audit_command() {
                 {"--format", Takes::one, "FORMAT", "Print prometheus or junit"},
                 {"--checks", Takes::nothing, "", "Print the reference page of all checks"},
                 json_flag,
-                output_flag},
+                output_flag,
+                sign_flag},
       .examples =
           "  sudo onpar audit\n"
           "  onpar audit --pid \"$(pgrep -o torchrun)\" --window 10s\n"

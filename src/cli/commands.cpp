@@ -36,7 +36,7 @@ std::vector<Command> all_commands() {
       report_command(),
 #endif
       explain_command(),       collect_command(),
-#ifdef HAS_record_worker_command
+#ifdef HAS_record_command
       record_worker_command(),
 #endif
 #ifdef HAS_bench_worker_command

@@ -5,7 +5,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "diagnose/diagnose.h"
-#include "report/diagnose_view.h"
+#include "report/chain_view.h"
 
 namespace onpar::cli {
 namespace {
@@ -52,7 +52,8 @@ Result<diagnose::Request> request_of(const Arguments& arguments) {
 Result<ExitCode> run(const Arguments& arguments) {
   ONPAR_TRY(check_signing(arguments));
   const diagnose::Request request = ONPAR_TRY(request_of(arguments));
-  return deliver(diagnose::diagnose(request, ONPAR_TRY(diagnose::gather(request))), report::diagnose_view, arguments);
+  return deliver(diagnose::diagnose(request, ONPAR_TRY(diagnose::gather(request))), report::joined_diagnose_view,
+                 arguments);
 }
 
 }  // namespace

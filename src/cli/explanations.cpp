@@ -2,12 +2,10 @@
 
 #include <algorithm>
 
+#include "certificate/verification.h"
 #include "node/checks.h"
 #ifdef HAS_diagnose_command
 #include "diagnose/explanations.h"
-#endif
-#ifdef HAS_record_command
-#include "record/explanations.h"
 #endif
 #ifdef HAS_bench_command
 #include "bench/explanations.h"
@@ -29,10 +27,7 @@ std::vector<Explanation> all_explanations() {
 #ifdef HAS_diagnose_command
       diagnose::explanations(),
 #endif
-      node::audit_explanations(),
-#ifdef HAS_record_command
-      record::explanations(),
-#endif
+      node::audit_explanations(), certificate::explanations(),
 #ifdef HAS_bench_command
       bench::explanations(),
 #endif

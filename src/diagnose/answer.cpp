@@ -48,6 +48,7 @@ Answer on_its_own(const Side& run, std::span<const Finding> findings) {
   const double total_ms = run.breakdown.steps > 0 ? run.paces.front().mean() : run.breakdown.ledger.ms.total();
   text += (run.breakdown.steps > 0 ? "A step takes " : "The trace has no steps and lasts ") + format_duration(total_ms);
   const double share = winnable_share(run.breakdown, findings);
+  if (share == 0 && std::ranges::count(findings, unseen.id, &Finding::id) > 0) return {Verdict::pass, text + "."};
   if (share == 0) return {Verdict::pass, text + ", and no cause takes a notable part of it."};
   return {Verdict::pass, fmt::format("{}, of which up to {} ({:.0f}%) could be won.", text,
                                      format_duration(share * total_ms), 100 * share)};
@@ -80,19 +81,23 @@ Answer first_answer(const Request& request, const Sides& sides, const Judged& ju
   if (judged.comparison) return compared(*judged.comparison);
   const bool has_job = !run.paces.empty() || !run.jobs.empty();
   const bool asks_about_steps = sides.reference && !sides.reference->paces.empty();
-  if (judged.fabric && !asks_about_steps && (run.files.fabric.has_measurements() || !has_job)) {
+  if (judged.fabric && !asks_about_steps &&
+      (run.files.fabric.has_measurements() || (!has_job && run.files.recordings.empty()))) {
     const bool lacks_reference = sides.reference && sides.reference->files.fabric.empty();
     if (lacks_reference)
       return {Verdict::unknown, "The reference has nothing of the fabric to compare with. " + judged.fabric->summary};
     return {judged.fabric->answer, judged.fabric->summary};
   }
-  if (run.files.has_traces && !has_job) return {Verdict::unknown, "The trace holds no GPU work."};
+  if (run.files.has_traces && !has_job)
+    return {Verdict::unknown, std::ranges::find(judged.findings, unseen.id, &Finding::id)->summary};
   if (asks_about_steps || (has_job && sides.reference)) return {Verdict::unknown, why_not_compared(sides)};
   if (request.window && run.paces.empty() && (has_job || !run.files.logs.empty()))
     return {Verdict::unknown, "No step is in the range of --steps."};
   if (has_job) return on_its_own(run, judged.findings);
   if (!run.files.logs.empty()) return {Verdict::unknown, "The log has no steady step that can be timed."};
-  if (!run.files.profiles.empty()) return about_the_host(sides, judged.findings);
+  if (!run.files.profiles.empty() && run.files.recordings.empty()) return about_the_host(sides, judged.findings);
+  if (!run.files.recordings.empty())
+    return {Verdict::unknown, "The recording holds no timeline, and no steps were found in its output."};
   if (!run.files.nodes.empty())
     return {Verdict::unknown, "A snapshot holds no speed: give a trace or a log with it, or use `onpar audit`."};
   return {Verdict::unknown, "Nothing that was given could be read."};
@@ -105,6 +110,9 @@ Answer answer_to(const Request& request, const Sides& sides, const Judged& judge
   const Verdict verdict = overall_verdict(answer.verdict, judged.findings);
   if (verdict != answer.verdict) answer.summary += fmt::format(" But {} fails.", judged.findings.front().id);
   answer.verdict = verdict;
+  if (!judged.chains.empty() && judged.chains.front().signal) {
+    answer.summary += fmt::format(" The first suspect is {}.", judged.chains.front().suspect().id);
+  }
   if (verdict != Verdict::pass) return answer;
 
   const auto unread = std::ranges::count(judged.findings, unreadable.id, &Finding::id);

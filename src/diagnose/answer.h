@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "diagnose/chains.h"
 #include "diagnose/comparison.h"
 #include "diagnose/gather.h"
 #include "fabric/fabric.h"
@@ -14,6 +15,7 @@ struct Judged {
   std::optional<Comparison> comparison;
   std::optional<fabric::Judgement> fabric;  ///< Its findings have moved into the rest.
   std::vector<Finding> findings;            ///< Sorted.
+  std::vector<Chain> chains;
 };
 
 struct Answer {

@@ -52,7 +52,9 @@ Judged judge(const Request& request, const Sides& sides) {
     add(std::exchange(judged.fabric->findings, {}));
   }
   add(judge_caveats(sides, judged.comparison, request.window));
+  add(recording::judge(sides.run.files.recordings));
   sort_findings(judged.findings);
+  judged.chains = join(sides, judged.findings);
   return judged;
 }
 
@@ -128,6 +130,7 @@ Json diagnose(const Request& request, const Sides& sides) {
     return side_json(side, request.window, fabric_options(request, side));
   };
   Json figures{{"comparison", comparison_json(request, sides, judged)},
+               {"chains", chains_json(judged.chains)},
                {"money", money_json(request, sides, judged)},
                {"run", figures_of(sides.run)},
                {"reference", sides.reference ? figures_of(*sides.reference) : Json()}};

@@ -1,8 +1,12 @@
 #include "diagnose/explanations.h"
 
+#include <algorithm>
+#include <array>
+
 #include "fabric/fabric.h"
 #include "joblog/judge.h"
 #include "profile/judge.h"
+#include "recording/signals.h"
 #include "trace/causes/findings.h"
 
 namespace onpar::diagnose {
@@ -22,6 +26,7 @@ std::vector<Explanation> explanations() {
         profile::explanations()}) {
     all.insert(all.end(), table.begin(), table.end());
   }
+  std::ranges::copy(recording::explanations(), std::back_inserter(all));
   return all;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "diagnose/node_figures.h"
 #include "diagnose/saved.h"
 #include "diagnose/step_figures.h"
 #include "fabric/fabric.h"
@@ -103,6 +104,7 @@ Json side_json(const Side& side, std::optional<StepWindow> window, const fabric:
   }
   figures["collectives"] = fabric::collectives_json(side.files.fabric, options);
   figures["fabric"] = fabric::fabric_json(side.files.fabric, options);
+  save_nodes(side.files, figures);
   save_for_comparison(side, figures);
   return figures;
 }

@@ -56,6 +56,24 @@ Result<Gathered> read_snapshot(const OpenFile& file) {
   return found;
 }
 
+Result<Gathered> read_manifest(const OpenFile& file) {
+  recording::Manifest manifest = ONPAR_TRY(recording::read_manifest(file.content));
+  manifest.source = file.path;
+  Gathered found = of_kind(file, "recording");
+  if (manifest.exit_code.value_or(0) != 0)
+    found.inputs[0].note = fmt::format("the job ended with exit code {}", *manifest.exit_code);
+  found.recordings.push_back(std::move(manifest));
+  return found;
+}
+
+Result<Gathered> read_samples(const OpenFile& file) {
+  recording::Samples samples = ONPAR_TRY(recording::read_samples(file.content));
+  samples.source = file.path;
+  Gathered found = of_kind(file, "samples", samples.skipped, samples.truncated);
+  found.samples.push_back(std::move(samples));
+  return found;
+}
+
 Result<Gathered> read_tests_json(const OpenFile& file) {
   fabric::Reading reading = ONPAR_TRY(fabric::read_tests_json(file.path, file.content));
   Gathered found = of_kind(file, reading.kind, reading.skipped, reading.truncated);
@@ -164,7 +182,8 @@ struct Kind {
 constexpr std::array kinds{
     Kind{trace::looks_like_sqlite, read_nsight_export},  Kind{trace::looks_like_nsight_report, read_nsight_report},
     Kind{profile::looks_like_perf_data, read_perf_data}, Kind{certificate::looks_like_saved_result, read_saved},
-    Kind{node::looks_like_snapshot, read_snapshot},      Kind{fabric::looks_like_tests_json, read_tests_json},
+    Kind{node::looks_like_snapshot, read_snapshot},      Kind{recording::looks_like_manifest, read_manifest},
+    Kind{recording::looks_like_samples, read_samples},   Kind{fabric::looks_like_tests_json, read_tests_json},
     Kind{trace::looks_like_kineto, read_kineto},         Kind{looks_like_text, read_text},
 };
 

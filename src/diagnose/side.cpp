@@ -2,6 +2,7 @@
 
 #include <iterator>
 
+#include "diagnose/node_figures.h"
 #include "diagnose/saved.h"
 #include "joblog/steady.h"
 
@@ -44,6 +45,8 @@ void Gathered::add(Gathered more) {
   append(profiles, more.profiles);
   fabric.add(std::move(more.fabric));
   append(nodes, more.nodes);
+  append(samples, more.samples);
+  append(recordings, more.recordings);
   append(saved, more.saved);
 }
 
@@ -82,7 +85,10 @@ Side side_of(Gathered files, std::optional<StepWindow> window) {
   side.files.logs = joblog::merge_copies(std::move(side.files.logs));
   for (const trace::Job& job : side.jobs) add_job(job, side);
   for (const joblog::JobLog& log : side.files.logs) add_log(log, window, side);
-  for (const SavedRun& saved : side.files.saved) restore(saved, side);
+  for (const SavedRun& saved : side.files.saved) {
+    restore(saved, side);
+    restore_nodes(saved, side.files);
+  }
   return side;
 }
 

@@ -13,6 +13,8 @@
 #include "joblog/job_log.h"
 #include "node/node_report.h"
 #include "profile/profile.h"
+#include "recording/manifest.h"
+#include "recording/samples.h"
 #include "result/document.h"
 #include "trace/job.h"
 
@@ -38,6 +40,8 @@ struct Gathered {
   std::vector<profile::Profile> profiles;
   fabric::Observations fabric;
   std::vector<NodeEvidence> nodes;
+  std::vector<recording::Samples> samples;
+  std::vector<recording::Manifest> recordings;
   std::vector<SavedRun> saved;
 
   void add(Gathered more);

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <span>
 
-#include "base/statistics.h"
-
 namespace onpar::joblog {
 namespace {
 
@@ -19,12 +17,7 @@ size_t unsettled_lines(std::span<const Step> attempt) {
     times.push_back(attempt[index].slowness());
     indices.push_back(index);
   }
-  size_t count = warm_up_count(times);
-  // One of the first lines can read falsely fast. A run of fast lines is the job before it slowed down.
-  constexpr size_t most_falsely_fast = 3;
-  if (count > most_falsely_fast && times[count - 1] < median(std::span(times).subspan(count))) {
-    count = warm_up_count(std::span(times).first(count));
-  }
+  const size_t count = warm_up_count(times);
   return count == 0 ? 0 : indices[count - 1] + 1;
 }
 

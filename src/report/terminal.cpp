@@ -62,7 +62,10 @@ void write_finding(Page& page, const Json& finding) {
   const std::string subject = text_at(finding, "subject");
   const std::string heading = text_at(finding, "id") + (subject.empty() ? "" : " (" + subject + ")");
   page.labelled(status_label(status), tone_of(status), heading, Tone::strong);
-  page.paragraph(cost_text(member(finding, "cost")) + text_at(finding, "summary"), body_indent);
+  const std::string cost = cost_text(member(finding, "cost"));
+  const std::string summary = text_at(finding, "summary");
+  const bool repeats_cost = summary.starts_with(cost.substr(0, cost.find(':')));
+  page.paragraph(repeats_cost ? summary : cost + summary, body_indent);
 
   const std::string margin(body_indent, ' ');
   for (const Json& evidence : array_at(finding, "evidence")) {

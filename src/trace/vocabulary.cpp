@@ -49,6 +49,16 @@ constexpr std::array operation_names{
     OperationName{"send", send_recv},         OperationName{"recv", send_recv},
 };
 
+/// Whether the bracket that the text starts with stays open to its end, as a list of parameters does.
+bool closes_last(std::string_view text) {
+  int depth = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    depth += text[at] == '(' ? 1 : text[at] == ')' ? -1 : 0;
+    if (depth == 0) return at + 1 == text.size() || text[at + 1] == ' ';
+  }
+  return true;
+}
+
 }  // namespace
 
 Work work_of_kernel(std::string_view name, const std::vector<std::string>& communication_patterns) {
@@ -104,14 +114,15 @@ bool is_optimizer_kernel(std::string_view kernel) {
 }
 
 std::string readable_kernel_name(std::string_view name) {
-  std::string text(name.substr(name.starts_with("void ") ? 5 : 0));
+  constexpr size_t longest_read = 4096;
+  std::string text(name.substr(name.starts_with("void ") ? 5 : 0, longest_read));
   for (const std::string_view noise : {"(anonymous namespace)::", "<unnamed>::", "at::native::", "c10::"}) {
     for (size_t at = text.find(noise); at != std::string::npos; at = text.find(noise, at)) text.erase(at, noise.size());
   }
   int depth = 0;
   for (size_t at = 1; at < text.size(); ++at) {
     depth += text[at] == '<' ? 1 : text[at] == '>' ? -1 : 0;
-    if (text[at] == '(' && depth == 0 && text[at - 1] != ' ') text.resize(at);
+    if (text[at] == '(' && depth == 0 && text[at - 1] != ' ' && closes_last(text.substr(at))) text.resize(at);
   }
   return shortened(text, 160);
 }

@@ -48,6 +48,8 @@ TEST(WarmUp, LeavesAPauseThatComesBack) {
   EXPECT_EQ(warm_up_of({100, 150, 100, 100, 100, 150, 100, 100, 100, 150}, 2), 0);
 }
 
+TEST(WarmUp, IsNotTheFastStepsBeforeASlowdown) { EXPECT_EQ(warm_up_of(std::vector<double>(15, 80), 100), 0); }
+
 TEST(WarmUp, DoesNotHideALongSlowStart) { EXPECT_EQ(warm_up_of(std::vector<double>(100, 130), 100), 0); }
 
 }  // namespace

@@ -107,6 +107,9 @@ TEST_F(Certificates, SayMeasuredHereOnlyFromTheCommandThatMeasured) {
   run_onpar({"diagnose", file("steps.csv"), "--sign", file("ours.key"), "-o", file("direct.json")});
   EXPECT_EQ(origin_of("direct.json"), "supplied");
 
+  run_onpar({"audit", "--sign", file("ours.key"), "-o", file("live.json")});
+  EXPECT_EQ(origin_of("live.json"), "measured here");
+
   run_onpar({"audit", "-o", file("audit.json")});
   run_onpar({"sign", file("audit.json"), "--key", file("ours.key"), "-o", file("afterwards.json")});
   EXPECT_EQ(origin_of("afterwards.json"), "supplied");

@@ -81,7 +81,7 @@ void HostActivity::find_stretches() {
   const auto add = [&](Stretch stretch, Nanos until) {
     stretch.pause = {previous_end, std::max(previous_end, until)};
     stretch.stall_share = stall_share_of(stretch.pause.length() - loading_.length_within(stretch.pause));
-    if (stretch.call != nullptr && !stretch.blocks)
+    if (stretch.call != nullptr && !stretch.blocks && !stretch.waits_for_its_kernel())
       stretch.call_stall_share = stall_share_of(stretch.call->time.length());
     previous_end = stretch.end();
     stretches_.push_back(stretch);

@@ -27,6 +27,10 @@ struct Stretch {
 
   [[nodiscard]] Nanos end() const { return call == nullptr ? pause.end : std::max(pause.end, call->time.end); }
 
+  [[nodiscard]] bool waits_for_its_kernel() const {
+    return launched != nullptr && launched->work == Work::kernel && launched->time.end <= call->time.end;
+  }
+
   /// How much of a time is a stall.
   [[nodiscard]] double stalled_ms(Interval time) const {
     const Nanos in_call = time.clipped({pause.end, end()}).length();

@@ -116,6 +116,7 @@ class Itemizer {
 
   void add_launches_and_syncs() {
     Item launches{.cause = Cause::launch_bound, .name = "launch calls", .ms = totals_.ms[Cause::launch_bound]};
+    double kernels = 0;
     double waited_for = 0;
     std::map<std::string_view, std::pair<Item, std::vector<const ApiCall*>>> syncs;
     for_each_stretch([&](const Stretch& stretch, size_t index) {
@@ -127,7 +128,9 @@ class Itemizer {
       if (!stretch.blocks) {
         if (launches.count++ == 0) launches.example = {source_, place_in(steps_, stretch.call->time.start)};
         launches.busy_ms += to_ms(stretch.call->time.length());
-        waited_for += stretch.launched->time.end <= stretch.call->time.end ? 1 : 0;
+        // Copies and fills stay asynchronous under CUDA_LAUNCH_BLOCKING.
+        kernels += stretch.launched->work == Work::kernel ? 1 : 0;
+        waited_for += stretch.waits_for_its_kernel() ? 1 : 0;
         return;
       }
       if (index == 0 || !host_.stretches()[index - 1].blocks) totals_.syncs += 1;
@@ -140,7 +143,7 @@ class Itemizer {
 
     totals_.launches = launches.count;
     totals_.host_ms[Cause::launch_bound] += launches.busy_ms;
-    launches.serial = waited_for > 0.9 * launches.count;
+    launches.serial = waited_for > 0.9 * kernels;
     totals_.items.push_back(std::move(launches));
     for (auto& [name, sync] : syncs) {
       auto& [item, calls] = sync;

@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "report/chain_view.h"
 #include "report/html/charts/charts.h"
 #include "report/html/parts.h"
 #include "report/html/views/steps.h"
@@ -178,11 +179,19 @@ Markup host_profile(const Json& run, const Json& reference) {
   return bar_chart(chart);
 }
 
+Markup suspects(const Json& chains) {
+  Markup all;
+  for (const Json& chain : chains) {
+    if (member(chain, "signal").is_object()) all += element("h3", suspect_of(chain)) + definitions(links_of(chain));
+  }
+  return section("Suspects", "Each link has evidence of its own. Only a trial confirms a suspect.", all);
+}
+
 Markup charts(const Json& document) {
   const Json& figures = member(document, "diagnose");
   const Json& run = member(figures, "run");
   const Json& reference = member(figures, "reference");
-  return section("From the reference's step to this one", "", waterfall(member(figures, "comparison"))) +
+  return suspects(array_at(figures, "chains")) + section("From the reference's step to this one", "", waterfall(member(figures, "comparison"))) +
          step_charts(run, reference) + kernels(run, reference) + fabric_charts(run, reference, Json()) +
          section("Where the host's CPUs go", "", host_profile(run, reference));
 }

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <stdexcept>
+#include <string>
+
+#include "cupti_records.h"
+
+namespace onpar::injection {
+
+/// Why no timeline can be taken, for the user.
+struct StepAside : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// CUPTI's activity records, switched on and off in a running job. A process has only one stream of them.
+class Cupti {
+ public:
+  /// Takes the job's own CUPTI, or the one that belongs to its CUDA runtime.
+  Cupti();
+
+  [[nodiscard]] uint32_t version() const { return version_; }
+
+  void start();
+  void stop();
+
+  /// How much has been recorded so far, to the nearest buffer.
+  [[nodiscard]] static size_t bytes();
+
+  /// Visits each record. They stay in memory until forget().
+  void for_each_record(const std::function<void(const Kind&)>& visit) const;
+  static void forget();
+
+  /// Null if CUPTI has no name for it.
+  [[nodiscard]] const char* name_of(const CallRecord& record) const;
+
+ private:
+  template <typename... Arguments>
+  int call(const char* function, Arguments... arguments) const;
+  void yield_to_other_profiler() const;
+  [[nodiscard]] int64_t clock_offset() const;
+
+  void* library_;
+  uint32_t version_ = 0;
+  int64_t offset_at_start_ = 0;
+};
+
+}  // namespace onpar::injection

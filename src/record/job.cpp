@@ -1,0 +1,171 @@
+#include "record/job.h"
+
+#include <algorithm>
+#include <csignal>
+#include <thread>
+#include <tuple>
+
+#include <fcntl.h>
+#include <poll.h>
+#include <pty.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <termios.h>
+
+#include "base/units.h"
+#include "record/append_file.h"
+
+namespace onpar::record {
+namespace {
+
+constexpr std::array passed_on{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
+
+struct Channel {
+  Descriptor ours;
+  Descriptor theirs;
+};
+
+Result<Channel> make_pipe() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return error("cannot make a pipe: {}", system_reason());
+  return Channel{Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+/// A terminal for a stream that was one, so that the job colours and buffers its output as it would have.
+Result<Channel> channel_like(int stream) {
+  termios mode{};
+  winsize size{};
+  std::array<int, 2> ends{};
+  if (tcgetattr(stream, &mode) != 0 || ioctl(stream, TIOCGWINSZ, &size) != 0) return make_pipe();
+  mode.c_oflag &= ~tcflag_t{OPOST};  // The real terminal does that.
+  if (openpty(ends.data(), &ends[1], nullptr, &mode, &size) != 0) return make_pipe();
+  for (const int end : ends) fcntl(end, F_SETFD, FD_CLOEXEC);
+  return Channel{Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& texts) {
+  std::vector<char*> pointers(texts.size() + 1);
+  std::ranges::transform(texts, pointers.begin(), [](std::string& text) { return text.data(); });
+  return pointers;
+}
+
+sigset_t set_of(std::initializer_list<int> more) {
+  sigset_t set;
+  sigemptyset(&set);
+  for (const int signal : passed_on) sigaddset(&set, signal);
+  for (const int signal : more) sigaddset(&set, signal);
+  return set;
+}
+
+bool asks_to_stop(int signal) { return signal == SIGINT || signal == SIGTERM || signal == SIGHUP; }
+
+}  // namespace
+
+Result<Job> Job::start(std::vector<std::string> command, std::vector<std::string> environment) {
+  std::array channels{ONPAR_TRY(channel_like(STDOUT_FILENO)), ONPAR_TRY(channel_like(STDERR_FILENO))};
+  Channel report = ONPAR_TRY(make_pipe());
+
+  // A closed reader or a file at its size limit must be an error here, and not the end.
+  const sigset_t blocked = set_of({SIGCHLD, SIGPIPE, SIGXFSZ});
+  const sigset_t watched = set_of({SIGCHLD});
+  sigset_t before;
+  pthread_sigmask(SIG_BLOCK, &blocked, &before);
+  std::signal(SIGCHLD, SIG_DFL);
+  Job job;
+  job.signals_ = Descriptor(signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK));
+  job.pid_ = job.signals_ ? fork() : -1;
+  if (job.pid_ < 0) return error("cannot start {}: {}", command[0], system_reason());
+  if (job.pid_ == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);  // The one signal that cannot be passed on.
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    dup2(channels[0].theirs.number(), STDOUT_FILENO);
+    dup2(channels[1].theirs.number(), STDERR_FILENO);
+    execvpe(command[0].c_str(), pointers_to(command).data(), pointers_to(environment).data());
+    std::ignore = write_all(report.theirs.number(), system_reason());
+    _exit(127);
+  }
+
+  report.theirs = Descriptor();
+  std::array<char, 256> reason{};
+  if (read(report.ours.number(), reason.data(), reason.size() - 1) > 0) {
+    waitpid(job.pid_, nullptr, 0);
+    return error("cannot run {}: {}", command[0], reason.data());
+  }
+  job.streams_ = {std::move(channels[0].ours), std::move(channels[1].ours)};
+  return job;
+}
+
+// Each stream has a thread, so that a reader who has stopped reading one holds up neither the other nor a signal.
+int Job::run(const Listener& listener) {
+  const Descriptor stop(eventfd(0, EFD_CLOEXEC));
+  std::array<std::jthread, 2> pumps;
+  for (size_t stream = 0; stream < pumps.size(); ++stream) {
+    pumps[stream] = std::jthread([&, stream] { pass_on(stream, listener, stop.number()); });
+  }
+  while (waitpid(pid_, &status_, WNOHANG) == 0) {
+    pollfd watched{signals_.number(), POLLIN, 0};
+    poll(&watched, 1, 1000);
+    for (signalfd_siginfo signal{}; read(signals_.number(), &signal, sizeof signal) > 0;) {
+      // A terminal sends to the whole process group, so the job has those already.
+      const bool is_from_terminal =
+          signal.ssi_code == SI_KERNEL && signal.ssi_signo != SIGHUP && signal.ssi_signo != SIGALRM;
+      if (signal.ssi_signo != SIGCHLD && !is_from_terminal) kill(pid_, static_cast<int>(signal.ssi_signo));
+    }
+  }
+  eventfd_write(stop.number(), 1);
+  for (size_t stream = 0; stream < pumps.size(); ++stream) {
+    pumps[stream].join();
+    if (streams_[stream]) hand_over(stream);
+  }
+  std::ignore = is_interrupted();  // Drops the signal that ended the job.
+  return WIFSIGNALED(status_) ? 128 + WTERMSIG(status_) : WEXITSTATUS(status_);
+}
+
+void Job::pass_on(size_t stream, const Listener& listener, int stop) {
+  std::vector<char> buffer(64 * kib);
+  // No pipe holds more than this, so whatever follows is not the job's own.
+  int64_t left_after_end = mib;
+  while (streams_[stream] && left_after_end > 0) {
+    std::array<pollfd, 2> watched{{{streams_[stream].number(), POLLIN, 0}, {stop, POLLIN, 0}}};
+    if (poll(watched.data(), watched.size(), -1) <= 0) continue;
+    if (watched[0].revents == 0 && poll(watched.data(), 1, 50) == 0) return;
+    const ssize_t count = read(streams_[stream].number(), buffer.data(), buffer.size());
+    const std::string_view bytes(buffer.data(), std::max<ssize_t>(count, 0));
+    if (watched[1].revents != 0) left_after_end -= std::max<int64_t>(count, 16 * kib);
+    listener(stream, bytes);
+    // If our reader is gone, closing lets the job find out as it would have. Any other failure is not the job's
+    // concern.
+    const bool is_unread = !write_all(STDOUT_FILENO + static_cast<int>(stream), bytes) && errno == EPIPE;
+    if (bytes.empty() || is_unread) streams_[stream] = Descriptor();
+  }
+}
+
+// Something that the job left running still holds the stream. It would die at its next write if nobody read.
+void Job::hand_over(size_t stream) {
+  if (fork() != 0) return;
+  dup2(streams_[stream].number(), STDIN_FILENO);
+  dup2(STDOUT_FILENO + static_cast<int>(stream), STDOUT_FILENO);
+  close(STDERR_FILENO);
+  execl("/bin/cat", "cat", nullptr);
+  _exit(127);
+}
+
+bool Job::is_interrupted() const {
+  bool found = false;
+  for (signalfd_siginfo signal{}; read(signals_.number(), &signal, sizeof signal) > 0;)
+    found |= asks_to_stop(static_cast<int>(signal.ssi_signo));
+  return found;
+}
+
+void Job::share_fate() const {
+  if (!WIFSIGNALED(status_) || !asks_to_stop(WTERMSIG(status_))) return;
+  const sigset_t held = set_of({});
+  std::signal(WTERMSIG(status_), SIG_DFL);
+  std::raise(WTERMSIG(status_));
+  pthread_sigmask(SIG_UNBLOCK, &held, nullptr);
+}
+
+}  // namespace onpar::record

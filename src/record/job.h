@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "system/descriptor.h"
+
+namespace onpar::record {
+
+/// The user's job, as a child that behaves as if it had been started in our place. From start() on, the signals that
+/// would have reached it are held in this process for the rest of its life.
+class Job {
+ public:
+  using Listener = std::function<void(size_t stream, std::string_view bytes)>;
+
+  /// There must be no other thread yet. `environment` holds NAME=VALUE.
+  static Result<Job> start(std::vector<std::string> command, std::vector<std::string> environment);
+
+  [[nodiscard]] int pid() const { return pid_; }
+
+  /// Passes output and signals on until the job ends, and gives its exit code as a shell would.
+  int run(const Listener& listener);
+
+  /// Whether the user has asked to stop since the job ended.
+  [[nodiscard]] bool is_interrupted() const;
+
+  /// If a request to stop ended the job, ends this process in the same way, so that a calling script stops too.
+  void share_fate() const;
+
+ private:
+  void pass_on(size_t stream, const Listener& listener, int stop);
+  void hand_over(size_t stream);
+
+  int pid_ = 0;
+  int status_ = 0;
+  std::array<Descriptor, 2> streams_;
+  Descriptor signals_;
+};
+
+}  // namespace onpar::record

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "record/secrets.h"
+
+namespace onpar::record {
+
+/// "2026-05-20T07:55:13.617042Z".
+std::string utc_text(std::chrono::system_clock::time_point time);
+
+/// Saves a job's two streams in one file, a time stamp before each line. A thread of its own writes, so that a slow or
+/// full disk never holds the job up.
+class OutputLog {
+ public:
+  OutputLog(std::string path, Secrets secrets);
+
+  /// `stream` is 0 or 1.
+  void add(size_t stream, std::string_view bytes);
+
+  /// Waits a little for the rest to be written. Says why, if anything was lost.
+  std::optional<std::string> finish();
+
+ private:
+  class Writer;
+  std::shared_ptr<Writer> writer_;
+};
+
+}  // namespace onpar::record

@@ -1,0 +1,204 @@
+#include "record/record.h"
+
+#include <csignal>
+#include <filesystem>
+#include <thread>
+
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "base/text.h"
+#include "record/append_file.h"
+#include "record/collector.h"
+#include "record/environment.h"
+#include "record/job.h"
+#include "record/output_log.h"
+#include "record/processes.h"
+#include "system/environment.h"
+#include "system/files.h"
+#include "system/worker_process.h"
+
+namespace onpar::record {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Slurm kills a cancelled step after 30 s.
+constexpr auto time_to_finish = 25s;
+
+struct Collector {
+  std::string_view name;
+  std::string_view gathers;
+  void (*collect)(Assignment&);
+};
+
+constexpr Collector node_collector{"node", "some of the node's evidence", collect_node};
+constexpr Collector timeline_collector{"timeline", "a GPU timeline", collect_timeline};
+
+void tell(std::string_view text) {
+  std::ignore = write_all(STDERR_FILENO, fmt::format("onpar: {}\n", printable(text)));
+}
+
+/// FOLDER/HOST/taskN. A name that is taken gets a number, so that nothing is ever overwritten.
+Result<std::string> make_task_folder(const std::string& folder) {
+  std::error_code failure;
+  const std::string host = std::filesystem::absolute(folder, failure).lexically_normal() / host_name();
+  if (!failure) std::filesystem::create_directories(host, failure);
+  if (failure) return error("{}", failure.message());
+  std::optional<int64_t> task;
+  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}) {
+    if (!task) task = parse_integer(environment_variable(name).value_or(""));
+  }
+  for (int copy = 1;; ++copy) {
+    const std::string path =
+        fmt::format("{}/task{}{}", host, task.value_or(0), copy == 1 ? "" : fmt::format(".{}", copy));
+    if (mkdir(path.c_str(), 0777) == 0) return path;
+    if (errno != EEXIST) return error("{}", system_reason());
+  }
+}
+
+/// Held by one recorder of a folder on each node. Unlike a lock file, the name of a socket needs nothing of a shared
+/// file system, and is free again however its holder ends.
+Descriptor claim_node(const std::string& task_folder) {
+  const std::string host_folder = std::filesystem::path(task_folder).parent_path();
+  sockaddr_un address{.sun_family = AF_UNIX};
+  fmt::format("onpar-record-{:x}", std::hash<std::string>()(host_folder))
+      .copy(&address.sun_path[1], sizeof address.sun_path - 1);
+  Descriptor claim(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  return bind(claim.number(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 ? std::move(claim)
+                                                                                          : Descriptor();
+}
+
+class Recording {
+ public:
+  Recording(const Options& options, std::string folder)
+      : options_(options),
+        folder_(std::move(folder)),
+        claim_(claim_node(folder_)),
+        scratch_(TemporaryFolder::create()) {}
+
+  /// Before the job starts.
+  void prepare(Environment& environment) {
+    environment.ask_for_prompt_output();
+    note(environment.ask_for_nccl_log(folder_));
+    if (claim_) start(node_collector);
+    if (options_.timeline.ranks == Traced::none || (options_.timeline.ranks == Traced::one && !claim_)) return;
+    const std::optional<recording::Gap> gap = environment.inject_timeline_library(scratch());
+    note(gap);
+    if (!gap) start(timeline_collector);
+  }
+
+  int follow(Job& job, const Environment& environment) {
+    Secrets secrets(environment.entries(), options_.job);
+    manifest_.host = host_name();
+    manifest_.program = base_name(options_.job.front());
+    secrets.mask(manifest_.program);
+    manifest_.started_at = utc_text(std::chrono::system_clock::now());
+    manifest_.pid = job.pid();
+    manifest_.pid_started = start_of(FileTree::trusted(""), job.pid());
+    std::ignore = save_manifest();
+    for (const auto& worker : workers_) worker->channel().send(brief_line({folder_, scratch(), job.pid(), options_}));
+
+    OutputLog log(folder_ + "/output.log", std::move(secrets));
+    const int exit_code = job.run([&](size_t stream, std::string_view bytes) { log.add(stream, bytes); });
+    manifest_.exit_code = exit_code;
+    finish_collectors(job);
+    if (std::optional<std::string> loss = log.finish())
+      manifest_.gaps.push_back({"some of the job's output", *std::move(loss), std::string(disk_remedy)});
+    if (const Result<void> saved = save_manifest(); !saved) tell(saved.error().message);
+    for (const recording::Gap& gap : manifest_.gaps) {
+      if (claim_ || gap.remedy == disk_remedy)
+        tell(fmt::format("the recording lacks {}: {}. {}", gap.what, gap.why, gap.remedy));
+    }
+    if (claim_) tell("recorded. Next: onpar diagnose " + shell_word(options_.folder));
+    return exit_code;
+  }
+
+  /// For a job that never started.
+  void discard() const {
+    rmdir(folder_.c_str());
+    rmdir(std::filesystem::path(folder_).parent_path().c_str());
+  }
+
+ private:
+  [[nodiscard]] std::string scratch() const { return scratch_ ? scratch_->path() : ""; }
+
+  [[nodiscard]] Result<void> save_manifest() const {
+    return write_file(fmt::format("{}/{}", folder_, recording::manifest_name), recording::manifest_text(manifest_));
+  }
+
+  void note(std::optional<recording::Gap> gap) {
+    if (gap) manifest_.gaps.push_back(*std::move(gap));
+  }
+
+  void note_failure(const Collector& collector, std::string why) {
+    manifest_.gaps.push_back({std::string(collector.gathers), std::move(why),
+                              "Run `onpar audit`, which names a driver or a file that hangs."});
+  }
+
+  void start(const Collector& collector) {
+    auto worker =
+        WorkerProcess::start({{"/proc/self/exe", std::string(worker_command_name), std::string(collector.name)}});
+    if (!worker) return note_failure(collector, worker.error().message);
+    workers_.push_back(*std::move(worker));
+    collectors_.push_back(&collector);
+  }
+
+  void finish_collectors(const Job& job) {
+    for (const auto& worker : workers_) worker->channel().send("the job has ended");
+    Clock::time_point deadline = Clock::now() + time_to_finish;
+    for (size_t index = 0; index < workers_.size(); ++index) {
+      WorkerProcess& worker = *workers_[index];
+      while (!worker.ending() && Clock::now() < deadline) {
+        if (job.is_interrupted()) deadline = Clock::now();
+        std::this_thread::sleep_for(10ms);
+      }
+      while (const std::optional<std::string> line = worker.channel().receive()) note(gap_in(*line));
+      const std::optional<std::string> ending = worker.ending();
+      if (ending != "exit code 0")
+        note_failure(*collectors_[index],
+                     ending ? "its collector ended with " + *ending : "its collector had not finished");
+    }
+    workers_.clear();
+  }
+
+  const Options& options_;
+  std::string folder_;
+  Descriptor claim_;
+  Result<TemporaryFolder> scratch_;
+  recording::Manifest manifest_;
+  std::vector<std::unique_ptr<WorkerProcess>> workers_;
+  std::vector<const Collector*> collectors_;  // Of each worker.
+};
+
+}  // namespace
+
+Result<int> record(const Options& options) {
+  Environment environment;
+  std::optional<Recording> recording;
+  if (Result<std::string> folder = make_task_folder(options.folder)) {
+    // A limit on the size of files must fail our writes, and is the job's own affair.
+    const auto before = std::signal(SIGXFSZ, SIG_IGN);
+    recording.emplace(options, *std::move(folder)).prepare(environment);
+    std::signal(SIGXFSZ, before);
+  } else {
+    tell(fmt::format("{}: {}. The job runs without being recorded.", options.folder, folder.error().message));
+  }
+
+  Result<Job> job = Job::start(options.job, environment.entries());
+  if (!job && recording) recording->discard();
+  if (!job) return tl::unexpected(job.error());
+  const int exit_code = recording ? recording->follow(*job, environment) : job->run([](size_t, std::string_view) {});
+  recording.reset();
+  job->share_fate();
+  return exit_code;
+}
+
+Result<void> run_collector(std::string_view name) {
+  const std::unique_ptr<Assignment> assignment = ONPAR_TRY(Assignment::receive());
+  (name == node_collector.name ? node_collector : timeline_collector).collect(*assignment);
+  return {};
+}
+
+}  // namespace onpar::record

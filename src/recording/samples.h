@@ -1,0 +1,69 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/byte_source.h"
+#include "base/json_fwd.h"
+
+namespace onpar::recording {
+
+inline constexpr std::string_view samples_schema = "onpar.samples/1";
+
+/// Figures by name, with the unit in the name. What could not be read has no entry. docs/record.md lists them.
+using Gauges = std::map<std::string, double, std::less<>>;
+
+/// One node at one moment. A share or a rate is over the time since the sample before.
+struct Sample {
+  double seconds = 0;  ///< Since the job started.
+  Gauges host;
+  std::map<std::string, Gauges> gpus;  ///< By index.
+  std::map<std::string, Gauges> nics;
+};
+
+/// A file of samples is this line, then one for each sample, so that it is whole however the recorder ends.
+std::string heading_line(std::string_view host);
+std::string sample_line(const Sample& sample);
+
+/// Every value of each gauge, over the samples that count.
+class Series {
+ public:
+  void add(const Gauges& gauges);
+  [[nodiscard]] std::optional<double> median(std::string_view name) const;
+  [[nodiscard]] std::optional<double> mean(std::string_view name) const;
+  [[nodiscard]] double total(std::string_view name) const;
+  [[nodiscard]] size_t count() const { return count_; }
+  [[nodiscard]] const auto& all() const { return values_; }
+
+ private:
+  std::map<std::string, std::vector<double>, std::less<>> values_;
+  size_t count_ = 0;
+};
+
+/// A node while the job loaded its GPUs; or all the time, for a host whose GPUs it never loaded.
+struct Samples {
+  std::string source;
+  std::string host_name;
+  Series host;
+  std::map<std::string, Series> gpus;
+  std::map<std::string, Series> nics;
+  int64_t skipped = 0;
+  bool truncated = false;
+};
+
+/// Whether the job is at work on this GPU.
+bool is_loaded(const Gauges& gpu);
+
+bool looks_like_samples(std::string_view head);
+Result<Samples> read_samples(ByteSource& source);
+
+/// The means, for the result document.
+Json figures(const Samples& samples);
+
+/// The way back, with each mean as the one sample.
+Samples samples_from(const Json& figures);
+
+}  // namespace onpar::recording
