@@ -14,12 +14,10 @@ include(cmake/dependencies.cmake)
 include(cmake/folders.cmake)
 
 # In layer order: a folder may use only those before it.
-set(folders base system hardware result trace joblog profile fabric gpu node recording kernels certificate report
-            diagnose record bench tune prove plan load cli)
+set(folders base system hardware result trace joblog profile fabric gpu node recording certificate report
+            diagnose record bench plan load cli)
 foreach(folder IN LISTS folders)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
-    add_subdirectory(src/${folder})
-  endif()
+  add_subdirectory(src/${folder})
 endforeach()
 
 if(ONPAR_TESTS)

@@ -1,14 +1,5 @@
-set(used)
-foreach(folder IN LISTS folders)
-  if(TARGET onpar_${folder})
-    list(APPEND used ${folder})
-  endif()
-endforeach()
-onpar_folder(USES ${used} LINKS CLI11::CLI11)
-
-file(GLOB present CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_command.cpp)
-list(TRANSFORM present REPLACE "(.*)\\.cpp" "HAS_\\1")
-set_source_files_properties(commands.cpp explanations.cpp PROPERTIES COMPILE_DEFINITIONS "${present}")
+list(REMOVE_ITEM folders cli)
+onpar_folder(USES ${folders} LINKS CLI11::CLI11)
 
 add_executable(onpar main.cpp)
 target_link_libraries(onpar PRIVATE onpar_cli)

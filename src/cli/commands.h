@@ -9,23 +9,19 @@ namespace onpar::cli {
 Command audit_command();
 Command bench_command();
 Command diagnose_command();
-Command diff_command();
 Command explain_command();
 Command keygen_command();
 Command load_command();
 Command plan_command();
-Command prove_command();
 Command record_command();
 Command report_command();
 Command sign_command();
 Command snapshot_command();
-Command tune_command();
 Command verify_command();
 
 // Run by onpar itself, in child processes.
 Command bench_worker_command();
 Command collect_command();
-Command prove_worker_command();
 Command record_worker_command();
 
 /// In the order that help lists them.

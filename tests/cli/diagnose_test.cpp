@@ -178,6 +178,11 @@ TEST(Manual, TheReadmeShowsWhatTheDemoPrints) {
   EXPECT_THAT(content_of(project_file("README.md")), HasSubstr("```\n" + demo.output + "```"));
 }
 
+TEST(Manual, TheFindingsPageIsCurrent) {
+  EXPECT_TRUE(content_of(project_file("docs/findings.md")) == run_onpar({"explain", "--markdown"}).output)
+      << "Run: build/onpar explain --markdown > docs/findings.md";
+}
+
 TEST(Manual, ExplainSuggestsTheIdThatWasMeant) {
   EXPECT_THAT(run_onpar({"explain", "step.launch-bound"}).output, HasSubstr("CUDA graph"));
   EXPECT_THAT(refusal_of({"explain", "step.lunch-bound"}), HasSubstr("Did you mean step.launch-bound?"));
