@@ -242,7 +242,8 @@ void merge(Traffic part, Traffic& whole) {
 
 void WrongCallWatch::note_end(int64_t number, Failure failure) {
   if (failure == Failure::cancelled) return;
-  if (!suggests_wrong_call(failure) && !(suspects_resets_ && failure == Failure::reset)) return note_life();
+  const bool is_suspect = suggests_wrong_call(failure) || (suspects_resets_ && failure == Failure::reset);
+  if (!is_suspect) return note_life();
   if (number < enough) ++early_failures_;
 }
 

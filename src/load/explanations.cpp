@@ -12,7 +12,7 @@ constexpr auto table = std::to_array<Explanation>({
      "A gate judges the observed figure, and its 95% interval is shown beside it. A miss is unknown, not a failure, "
      "when the client's own lag or a missing token count could account for it. errors<=1% applies unless you set "
      "another limit, and quality>=100% when the prompts have expected answers.",
-     "--metrics names what limits the server, and --find-capacity the load at which the gates hold."},
+     "Lower the load or relieve what limits the server. --find-capacity finds the load that holds."},
     {"load.errors", "Some requests failed",
      "A request succeeds only if its stream brings text and a finish_reason, with no error inside it. Each other "
      "ending "

@@ -131,7 +131,7 @@ class Pool {
 
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  Connection(Executor executor, Host::State& host, Pool& pool) : host_(host), pool_(pool), socket_(executor) {}
+  Connection(const Executor& executor, Host::State& host, Pool& pool) : host_(host), pool_(pool), socket_(executor) {}
 
   void start(std::string request, std::unique_ptr<Listener> listener) {
     request_ = std::move(request);
@@ -145,7 +145,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void end_if_overdue(Time now) {
     if (!listener_ || now < listener_->deadline()) return;
-    if (stage_ != Stage::connecting) return end(Failure::timeout, "");
+    if (stage_ == Stage::open) return end(Failure::timeout, "");
+    if (stage_ == Stage::securing) return end(Failure::tls, "the TLS handshake got no answer");
     host_.preferred = (endpoint_ + 1) % host_.endpoints.size();
     end(Failure::unreachable, "the connection was not accepted in time");
   }

@@ -148,6 +148,7 @@ std::vector<Finding> gate_findings(const Stage& stage) {
   std::vector<Finding> findings;
   for (const GateResult& result : stage.gates) {
     findings.push_back(gate_finding(result));
+    if (result.status == Status::unknown || result.gate.metric == Metric::quality) findings.back().fix.clear();
     // A miss that the whole interval shares needs no more requests.
     const std::optional<double>& best_case = result.gate.is_ceiling() ? result.interval.low : result.interval.high;
     const bool is_settled = best_case && !result.gate.allows(*best_case);

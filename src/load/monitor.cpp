@@ -65,6 +65,7 @@ void watch(const std::stop_token& stop, const Source& source, Watched& watched) 
 
 Result<std::vector<Source>> sources_for(const Options& options, bool is_local) {
   std::vector<Source> sources;
+  sources.reserve(options.metrics.size() + options.dcgm.size() + 1);
   for (const Address& address : options.metrics) {
     sources.push_back(ONPAR_TRY(about("--metrics", scraper(options, address, Watched::Kind::server))));
   }

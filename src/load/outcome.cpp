@@ -75,8 +75,9 @@ Finding capacity_finding(const Run& run, const Options& options) {
 std::optional<Finding> limit_finding(const Stage& stage) {
   const std::optional<Limit> limit = limit_of(stage);
   if (!limit || limit->resource == "client" || stage.verdict() != Verdict::fail) return std::nullopt;
-  Finding found = finding("load.limit", Status::warn, fmt::format("At {}: {}", level_text(stage.level), limit->reason),
-                          std::string(limit->resource));
+  Finding found =
+      finding("load.limit", Status::warn, fmt::format("{} That was at {}.", limit->reason, level_text(stage.level)),
+              std::string(limit->resource));
   found.fix = limit->fix;
   return found;
 }
@@ -107,10 +108,9 @@ std::vector<Finding> reference_findings(const Run& run, const Options& options, 
         finding("load.regression", Status::warn, fmt::format("Worse than the reference: {}.", listed(worse, 10))));
   }
   if (const std::vector<Change> changed = changes(reference.setup, setup_of(run, options)); changed.size() > 1) {
-    findings.push_back(finding(
-        "load.changes", Status::warn,
-        fmt::format("More than one thing changed since the reference, so no difference has a single cause: {} did.",
-                    changed.size())));
+    findings.push_back(
+        finding("load.changes", Status::warn,
+                "More than one thing changed since the reference, so no difference can be put down to one."));
     for (const Change& change : changed) {
       findings.back().evidence.push_back({change.what, fmt::format("{}, now {}", change.before, change.now)});
     }
@@ -171,6 +171,9 @@ Setup setup_of(const Run& run, const Options& options) {
 
 std::vector<Difference> differences(const Run& run, const Reference& reference) {
   std::vector<Difference> all = differences(main_stage(run).figures, reference);
+  // Searches end at different loads, each with its latencies just inside the gates.
+  if (run.capacity || reference.capacity)
+    std::erase_if(all, [](const Difference& each) { return each.figure != "tokens"; });
   if (run.capacity && run.capacity->ending == Capacity::Ending::found && reference.capacity > 0) {
     all.push_back(capacity_difference(*reference.capacity, *run.capacity->highest_met));
   }

@@ -6,7 +6,7 @@ namespace onpar::load {
 
 Setup setup_of(const Run& run, const Options& options);
 
-/// Against a reference: the figures of the main stage, and the capacity if both runs searched for it.
+/// Against a reference: the figures of the main stage, or for a search its throughput and capacity.
 std::vector<Difference> differences(const Run& run, const Reference& reference);
 
 /// The verdict, and the findings that it rests on.

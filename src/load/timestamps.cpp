@@ -116,8 +116,26 @@ auto not_a_time(const std::string& cell, int64_t line) {
   return error("line {}: '{}' is not a time", line, shortened(cell, 40));
 }
 
-Result<std::vector<double>> read_numbers(const std::vector<std::string>& cells, const std::vector<int64_t>& lines,
+/// Times rise, which tells that in "118", "2.214" the mark groups thousands.
+bool rise_only_as_thousands(const std::vector<std::string>& cells) {
+  std::vector<double> as_thousands;
+  std::vector<double> as_decimals;
+  for (std::string cell : cells) {
+    std::ranges::replace(cell, ',', '.');
+    const size_t mark = cell.find('.');
+    const std::optional<double> number = parse_number(cell);
+    if (!number || (mark == none ? *number >= 1000 : cell.size() - mark != 4 || *number < 1)) return false;
+    as_decimals.push_back(*number);
+    as_thousands.push_back(mark == none ? *number : *number * 1000);
+  }
+  return std::ranges::is_sorted(as_thousands) && !std::ranges::is_sorted(as_decimals);
+}
+
+Result<std::vector<double>> read_numbers(std::vector<std::string> cells, const std::vector<int64_t>& lines,
                                          TimeUnit unit) {
+  if (rise_only_as_thousands(cells)) {
+    for (std::string& cell : cells) std::erase_if(cell, [](char byte) { return byte == '.' || byte == ','; });
+  }
   std::vector<double> times;
   for (const std::optional<double> number : ONPAR_TRY(about("the times", column_numbers(cells)))) {
     if (!number) return not_a_time(cells[times.size()], lines[times.size()]);

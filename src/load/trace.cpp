@@ -7,6 +7,7 @@
 #include "base/lines.h"
 #include "base/text.h"
 #include "load/random.h"
+#include "load/shape.h"
 #include "load/trace_formats.h"
 
 namespace onpar::load {
@@ -41,6 +42,7 @@ constexpr auto field_names = std::to_array<std::pair<std::string_view, Field>>({
 /// A prompt may well start with a bracket, as "[INST]" does.
 bool looks_like_json(std::string_view head) {
   head = trim(head);
+  while (!head.empty() && starts_remark(head.front())) head = trim(after(head, "\n").value_or(""));
   const bool is_array = head.starts_with('[');
   if (is_array) head = trim(head.substr(1));
   if (is_array && (head.starts_with('"') || head.starts_with(']'))) return true;
@@ -75,6 +77,11 @@ Field field_named(std::string_view name) {
   std::erase_if(plain, [](char byte) { return byte < 'a' || byte > 'z'; });
   const auto* found = std::ranges::find(field_names, plain, &std::pair<std::string_view, Field>::first);
   return found == field_names.end() ? Field::other : found->second;
+}
+
+std::optional<int32_t> whole_tokens(double number) {
+  if (number < 0 || number > most_tokens || number != std::floor(number)) return std::nullopt;
+  return static_cast<int32_t>(number);
 }
 
 uint64_t Trace::digest() const {

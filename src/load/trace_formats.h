@@ -25,6 +25,12 @@ struct TableLayout {
 std::optional<TableLayout> find_table(std::string_view head);
 Result<Trace> read_table_trace(ByteSource& source, const TableLayout& layout, size_t most);
 
+/// Nothing for a fraction, or a number out of range.
+std::optional<int32_t> whole_tokens(double number);
+
+/// Whether a line that starts with this byte, outside any record, is a comment or a code fence.
+constexpr bool starts_remark(char byte) { return byte == '#' || byte == '/' || byte == '`'; }
+
 /// The text as a JSON string.
 std::string json_string(std::string_view text);
 

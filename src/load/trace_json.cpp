@@ -21,7 +21,8 @@ class RecordSplitter {
   Result<bool> take(char byte) {
     if (byte == '\n') ++line_;
     if (!is_open()) {
-      if (is_space(byte) || byte == ',' || byte == '[' || byte == ']') return false;
+      in_remark_ = byte != '\n' && (in_remark_ || starts_remark(byte));
+      if (in_remark_ || is_space(byte) || byte == ',' || byte == '[' || byte == ']') return false;
       first_line_ = line_;
       if (byte != '{' && byte != '"') return error("a JSON object should start here");
       record_.clear();
@@ -48,6 +49,7 @@ class RecordSplitter {
   int64_t line_ = 1;
   int64_t first_line_ = 1;
   int depth_ = 0;
+  bool in_remark_ = false;
   bool in_string_ = false;
   bool is_escaped_ = false;
 };
@@ -58,9 +60,15 @@ std::optional<double> number_in(const Json& value) {
 }
 
 Result<int32_t> tokens_in(const Json& value) {
-  const double tokens = number_in(value).value_or(-1);
-  if (tokens >= 0 && tokens <= most_tokens && tokens == std::floor(tokens)) return static_cast<int32_t>(tokens);
+  if (const std::optional<int32_t> tokens = whole_tokens(number_in(value).value_or(-1))) return *tokens;
   return error("it is not a number of tokens up to {}", format_count(most_tokens));
+}
+
+Result<int64_t> block_in(const Json& id) {
+  if (id.is_number_integer()) return id.get<int64_t>();
+  const std::optional<double> number = number_in(id);
+  if (number && std::abs(*number) < 0x1p53 && *number == std::floor(*number)) return static_cast<int64_t>(*number);
+  return error("it is not a list of whole numbers");
 }
 
 struct Record {
@@ -103,10 +111,7 @@ Result<void> read_field(Field field, const Json& value, Record& record) {
       record.prompt.output_cap = ONPAR_TRY(tokens_in(value));
       break;
     case Field::blocks:
-      for (const Json& id : value) {
-        if (!id.is_number_integer()) return error("it is not a list of whole numbers");
-        record.blocks.push_back(id.get<int64_t>());
-      }
+      for (const Json& id : value) record.blocks.push_back(ONPAR_TRY(block_in(id)));
       break;
     case Field::prompt:
     case Field::messages:

@@ -21,6 +21,7 @@ size_t column_of(const std::vector<std::string>& names, Field field) {
 }
 
 bool is_header(const std::vector<std::string>& names, char separator, int64_t line) {
+  if (contains(names.front(), "{")) return false;
   if (column_of(names, Field::input) != none && column_of(names, Field::output) != none) return true;
   if (separator == ' ' || column_of(names, Field::prompt) == none) return false;
   // A line of prose can hold the word "text" between two commas.
@@ -31,6 +32,9 @@ bool is_header(const std::vector<std::string>& names, char separator, int64_t li
 
 /// A count is whole, so a mark before three digits groups thousands, whichever mark it is.
 std::optional<int32_t> tokens_in(std::string_view cell) {
+  if (const std::optional<double> number = parse_number(cell); number && cell.find_first_of("eE") != none) {
+    return whole_tokens(*number);
+  }
   const size_t mark = cell.find_last_of(".,");
   if (mark != none && cell.size() - mark != 4 && cell.find_first_not_of('0', mark + 1) == none) {
     cell = cell.substr(0, mark);

@@ -153,6 +153,8 @@ TEST(Load, StopsEarlyOnAWrongCallWithTheServersMessage) {
   EXPECT_THAT(refusal_of({"load", server.url(), "--model", "x", "--duration", "1h", "--concurrency", "2"}),
               AllOf(HasSubstr("The model `x` does not exist."), HasSubstr("The server lists m.")));
   EXPECT_LT(server.posts().size(), 30);
+  EXPECT_THAT(refusal_of({"load", "https" + server.url().substr(4), "--model", "m", "--stall", "1s"}),
+              HasSubstr("use http://"));
   const DeafPort port;
   EXPECT_THAT(refusal_of({"load", port.url(), "--model", "m"}), HasSubstr("Connection refused"));
 }
@@ -176,10 +178,10 @@ TEST(Load, KeepsTheKeyOutOfEverythingItWrites) {
 }
 
 TEST(Load, CalibratesPromptsAndRepeatsThemFromTheSeed) {
-  const auto prompts_of = [](Words flags, Json& figures) {
+  const auto prompts_of = [](const Words& more, Json& figures) {
     const InferenceServer server(answer);
-    flags.insert(flags.end(),
-                 {"--api", "completions", "--requests", "5", "--input-tokens", "300", "--output-tokens", "5-50"});
+    Words flags{"--api", "completions", "--requests", "5", "--input-tokens", "300", "--output-tokens", "5-50"};
+    flags.insert(flags.end(), more.begin(), more.end());
     figures = result_of(call(server, flags))["load"];
     Words bodies;
     for (const Received& post : server.posts()) bodies.push_back(post.path + post.body);
@@ -272,7 +274,7 @@ TEST(Load, ChecksAnswersAgainstTheExpectedAndAgainstAReference) {
   EXPECT_THAT(result_of(again)["summary"], HasSubstr("quality is 50%"));
 }
 
-TEST(Load, FindsTheCapacity) {
+TEST(Load, FindsTheCapacityAndDrawsIt) {
   std::atomic<int> running = 0;
   const InferenceServer server([&](Exchange& exchange) {
     const bool is_full = ++running > 3;
@@ -280,7 +282,12 @@ TEST(Load, FindsTheCapacity) {
     --running;
     is_full ? exchange.respond(429, "") : answer(exchange);
   });
-  const Json document = result_of(call(server, {"--find-capacity", "--requests", "1", "--slo", "ttft.p95<=5s"}));
+  const Scratch scratch;
+  const Json document =
+      result_of(call(server, {"--find-capacity", "--requests", "1", "--slo", "ttft.p95<=5s", "-o", scratch.file("r")}));
+  run_onpar({"report", scratch.file("r"), "-o", scratch.file("r.html")});
+  EXPECT_THAT(content_of(scratch.file("r.html")),
+              AllOf(HasSubstr("Latency against load"), HasSubstr("curve p-ceiling"), HasSubstr("The run over time")));
   if (std::ranges::count(ids_with(document, "unknown"), "load.client-lag") > 0)
     GTEST_SKIP() << "the machine is too busy";
   EXPECT_EQ(document["load"]["capacity"]["value"], 3);

@@ -48,15 +48,17 @@ TEST(Trace, ReadsAzureHoweverASpreadsheetSavedIt) {
   std::string wide = "\xFF\xFE";
   for (const char byte : clean) wide += {byte, '\0'};
   const std::string head = "TIMESTAMP,ContextTokens,GeneratedTokens\n";
-  for (const std::string& bytes : std::vector<std::string>{
-           clean, wide, deflate_gzip(clean),
-           "\xEF\xBB\xBFsep=;\r\nCode trace;;\r\n;;\r\nTimestamp;Context Tokens;Generated Tokens;\r\n"
-           "16.11.2023 23:59:59,5;4.808;10;\r\n;;\r\n17.11.2023 00:00:01,0;318;8;\r\nTotal;5.126;18;\r\n",
-           "GeneratedTokens\tTIMESTAMP\tContextTokens\r10\t2023-11-17T00:59:59.5+01:00\t4 "
-           "808\r8\t2023-11-17T00:00:01Z\t318\r",
-           head + "11/16/2023 11:59:59.5 PM,\"4,808\",10.0\n11/17/2023 12:00:01 AM,318,8.0\n",
-           head + "16-Nov-23 23:59:59.5,4808,10\n17-Nov-23 00:00:01,318,8\n", head + "59:59.5,4808,10\n00:01.0,318,8\n",
-           head + "45246.99999421296,4808,10\n45247.00001157407,318,8\n"}) {
+  const std::string german =
+      "\xEF\xBB\xBFsep=;\r\nCode trace;;\r\n;;\r\nTimestamp;Context Tokens;Generated Tokens;\r\n"
+      "16.11.2023 23:59:59,5;4.808;10;\r\n;;\r\n17.11.2023 00:00:01,0;318;8;\r\nTotal;5.126;18;\r\n";
+  const std::string reordered =
+      "GeneratedTokens\tTIMESTAMP\tContextTokens\r10\t2023-11-17T00:59:59.5+01:00\t4 808\r"
+      "8\t2023-11-17T00:00:01Z\t318\r";
+  for (const std::string& bytes :
+       {clean, wide, deflate_gzip(clean), german, reordered,
+        head + "11/16/2023 11:59:59.5 PM,\"4,808\",10.0\n11/17/2023 12:00:01 AM,318,8.0\n",
+        head + "16-Nov-23 23:59:59.5,4808,10\n17-Nov-23 00:00:01,318,8\n", head + "59:59.5,4808,10\n00:01.0,318,8\n",
+        head + "45246.99999421296,4808,10\n45247.00001157407,318,8\n"}) {
     EXPECT_EQ(rows_of(bytes), "0 4808 10;1500 318 8;") << bytes;
   }
   EXPECT_EQ(value_of(read(clean)).input.kind, "azure");
@@ -76,6 +78,20 @@ TEST(Trace, ReadsBurstGptByItsHeaderAndLeavesOutItsFailures) {
   EXPECT_EQ(rows_of(bytes), "0 472 18;113000 417 276;");
   EXPECT_EQ(value_of(read(bytes)).input.kind, "burstgpt");
   EXPECT_THAT(value_of(read(bytes)).input.note, HasSubstr("1 failed request"));
+}
+
+TEST(Trace, TellsThousandsFromDecimalsByTheOrderOfTheTimes) {
+  const std::string head = "Timestamp;Request tokens;Response tokens\n";
+  EXPECT_EQ(rows_of(head + "118;1.5E+03;1\n2.214;1;1\n"), "0 1500 1;2096000 1 1;");
+  EXPECT_EQ(rows_of(head + "118;1;1\n2,214;1;1\n"), "0 1 1;2096000 1 1;");
+  EXPECT_EQ(rows_of(head + "1;1;1\n2.214;1;1\n"), "0 1 1;1214 1 1;");
+}
+
+TEST(Trace, ReadsJsonLinesThatWerePasted) {
+  EXPECT_EQ(rows_of("```json\n// From Monday\n"
+                    R"({"input_length": "7", "output_length": 2.0, "hash_ids": [1.0, "2"]})"
+                    "\n```\n"),
+            "0 7 2;");
 }
 
 TEST(Trace, TakesTheFirstQuestionOfEachShareGptConversation) {

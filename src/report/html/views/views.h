@@ -21,6 +21,7 @@ View view_of(std::string_view command);
 View audit_view();
 View bench_view();
 View diagnose_view();
+View load_view();
 View plan_view();
 View generic_view();
 
