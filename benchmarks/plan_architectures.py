@@ -32,6 +32,7 @@ QWEN: Config = {**NARROW, "num_experts": 10}
 SHARED: Config = {"shared_expert_intermediate_size": 900}
 ROUTED: Config = {**NARROW, "n_routed_experts": 16, "n_shared_experts": 2, "first_k_dense_replace": 2}
 MLA: Config = {"num_key_value_heads": 12, "qk_nope_head_dim": 80, "qk_rope_head_dim": 32, "v_head_dim": 72}
+INDEXER: Config = {"index_n_heads": 9, "index_head_dim": 88, "q_lora_rank": 400}
 DELTA: Config = {"linear_conv_kernel_dim": 4, "linear_key_head_dim": 48, "linear_value_head_dim": 56}
 DELTA |= {"linear_num_key_heads": 5, "linear_num_value_heads": 10}
 MAMBA: Config = {"mamba_num_heads": 40, "mamba_head_dim": 48, "ssm_state_size": 72, "head_dim": 128}
@@ -47,7 +48,10 @@ CASES: list[tuple[str, Config, list[Config]]] = [
     ("mistral ministral3 qwen2 phi3", DENSE, [WIDE]),
     ("ministral", {**DENSE, **WIDE}, []),
     ("qwen3 gemma gemma2 gemma3_text olmo olmo2 olmo3 cohere2", DENSE, [{**BIAS, "tie_word_embeddings": False}]),
-    ("glm4", DENSE, [{"attention_bias": False}]),
+    ("vaultgemma", DENSE, [BIAS]),
+    ("ernie4_5", DENSE, [{"use_bias": True, "tie_word_embeddings": False}]),
+    ("arcee", DENSE, [{**BIAS, "mlp_bias": True}]),
+    ("glm glm4", DENSE, [{"attention_bias": False}]),
     ("seed_oss", DENSE, [{"attention_bias": False, "attention_out_bias": True, "mlp_bias": True}]),
     ("cohere", DENSE, [{**BIAS, "use_qk_norm": True}]),
     ("nemotron", DENSE, [{**BIAS, "mlp_bias": True}]),
@@ -57,13 +61,16 @@ CASES: list[tuple[str, Config, list[Config]]] = [
     ("granitemoe", MIXTRAL, [BIAS]),
     ("phimoe", MIXTRAL, [{**BIAS, "lm_head_bias": True}]),
     ("llama4_text", {**MIXTRAL, "intermediate_size_mlp": 5000}, [{"interleave_moe_layer_step": 2}]),
-    ("olmoe", {**DENSE, "num_experts": 10, "num_experts_per_tok": 3}, [BIAS]),
+    ("olmoe flex_olmo", {**DENSE, "num_experts": 10, "num_experts_per_tok": 3}, [BIAS]),
     ("qwen2_moe", {**QWEN, **SHARED}, [{**SPARSE, "qkv_bias": False}]),
     ("qwen3_moe", QWEN, [{**SPARSE, **BIAS, **WIDE}]),
     ("qwen3_next", {**QWEN, **SHARED, **DELTA}, [{**SPARSE, **BIAS, "full_attention_interval": 3}]),
     ("qwen3_5_moe_text", {**QWEN, **SHARED, **DELTA}, []),
     ("qwen3_5_text", {**DENSE, **DELTA}, [BIAS]),
     ("deepseek_v2 deepseek_v3", {**ROUTED, **MLA}, [{"q_lora_rank": None}, {**BIAS, "kv_lora_rank": 200}]),
+    ("deepseek_v32", {**ROUTED, **MLA}, [{**INDEXER, "mlp_layer_types": ["sparse", "dense"] * 3 + ["sparse"]}]),
+    ("glm_moe_dsa", {**ROUTED, **MLA}, [{**INDEXER, "index_topk_freq": 3}, {"index_topk_pattern": "FSSFSFS"}]),
+    ("glm4_moe_lite", {**ROUTED, **MLA, "first_k_dense_replace": 1}, [{"q_lora_rank": None}]),
     ("glm4_moe", ROUTED, [{**BIAS, **WIDE, "use_qk_norm": True}]),
     ("nemotron_h", {**DENSE, **MAMBA, "hybrid_override_pattern": "M-M*-M-"}, [{"mlp_bias": True, "use_bias": True}]),
     ("nemotron_h", {**MAMBA_EXPERTS, "hybrid_override_pattern": "MEM*EME"}, [{"moe_latent_size": 300}]),

@@ -29,6 +29,9 @@ constexpr auto time_units = std::to_array<Unit>({{"ms millisecond milliseconds",
                                                  {"mo month months", seconds_a_month},
                                                  {"y yr year years", 365 * seconds_a_day}});
 
+constexpr auto periods =
+    std::to_array<Unit>({{"hourly", seconds_an_hour}, {"daily", seconds_a_day}, {"weekly", 7 * seconds_a_day}});
+
 constexpr auto prefixes = std::to_array<Unit>({{"k kilo", 1e3},
                                                {"m mega", 1e6},
                                                {"g giga", 1e9},
@@ -120,6 +123,35 @@ std::optional<double> amount_of(std::string_view text) {
   return factor ? std::optional(measure->amount * *factor) : std::nullopt;
 }
 
+/// The seconds in a closing "/h" or "per day", which it takes off. A lone "m" could be a minute or a month.
+std::optional<double> drop_period(std::string_view& text) {
+  for (const std::string_view per : {"/", " per ", " a ", " an "}) {
+    const size_t at = text.rfind(per);
+    if (at == std::string_view::npos) continue;
+    const std::string unit = lower_case(trim(text.substr(at + per.size())));
+    const std::optional<double> period = unit == "m" ? std::nullopt : factor_of(time_units, unit);
+    if (period) text = trim(text.substr(0, at));
+    return period;
+  }
+  return std::nullopt;
+}
+
+/// As Slurm writes a time: 01:30:00 or 2-12:00:00. With one colon it could be hours or minutes, and is not read.
+std::optional<double> clock_seconds(std::string_view text) {
+  const size_t dash = text.find('-');
+  std::vector<std::string_view> fields = split(text.substr(dash + 1), ':');
+  fields.insert(fields.begin(), dash == std::string_view::npos ? "0" : text.substr(0, dash));
+  constexpr std::array<double, 4> factors{seconds_a_day, seconds_an_hour, 60, 1};
+  if (fields.size() != factors.size()) return std::nullopt;
+  double seconds = 0;
+  for (size_t index = 0; index < factors.size(); ++index) {
+    const std::optional<int64_t> count = parse_integer(fields[index]);
+    if (!count || *count < 0 || (index > 1 && *count > 59)) return std::nullopt;
+    seconds += static_cast<double>(*count) * factors[index];
+  }
+  return seconds;
+}
+
 enum class Base { bit, byte, small_b, capital_b, none };
 
 struct DataUnit {
@@ -176,6 +208,11 @@ Result<double> parse_size(std::string_view text) {
   if (unit->base == Base::none && unit->prefix.size() == 1) {
     return error("'{0}' could be {1:g} {2}B or {1:g} {2}iB: write one of them", shown(text), amount, unit->prefix);
   }
+  // Much of Europe groups thousands with a point.
+  if (amount < 1000 && amount >= 1 && typed.starts_with(fmt::format("{:.0f}.000", amount)) &&
+      std::ranges::count_if(typed, is_digit) == std::ssize(fmt::format("{:.0f}000", amount))) {
+    return error("'{0}' could be {1:g} {2} or {1:g},000 {2}: write one of them", shown(text), amount, measure->unit);
+  }
   // Nobody sizes a file in bits, so "300tb" is bytes. "300Tb" says bits, and probably means bytes.
   if (unit->base == Base::small_b && !unit->is_lower_case) {
     return error("'{0}' could be bytes ({1:g} {2}B) or bits ({1:g} {2}bit, which is {3:g} {2}B): write one of them",
@@ -196,23 +233,26 @@ Result<double> parse_bandwidth(std::string_view text) {
   std::string_view name = measure ? measure->unit : "";
   const bool is_all_capitals = name.ends_with('S');
   const bool says_bps = drop_suffix(name, "ps");
+  const bool says_gige = lower_case(name) == "gige" || lower_case(name) == "ge";
+  if (says_gige) name = "GbE";
   const bool is_ethernet = lower_case(name).ends_with("be") && drop_suffix(name, "e");
-  const bool per_second =
-      says_bps || drop_suffix(name, "/s") || drop_suffix(name, "/sec") || drop_suffix(name, "per second");
+  const std::optional<double> period = says_bps ? 1 : drop_period(name);
   const std::optional<DataUnit> unit = measure ? data_unit_of(name) : std::nullopt;
   if (!unit) return error("'{}' is not a rate such as 10 Gb/s or 2 GB/s", shown(text));
 
-  const double rate = lanes * measure->amount;
+  const double rate = lanes * measure->amount / period.value_or(1);
   const bool is_small_b = unit->base == Base::small_b && (says_bps || !unit->is_lower_case);
   const bool is_capital_b = unit->base == Base::capital_b && !is_all_capitals;
   if (unit->base == Base::bit || is_ethernet || is_small_b) return rate * unit->factor / 8;
-  if (per_second && (unit->base == Base::byte || is_capital_b)) return rate * unit->factor;
+  if (period && (unit->base == Base::byte || is_capital_b)) return rate * unit->factor;
   return error("'{0}' could be bits ({1:g} {2}b/s) or bytes ({1:g} {2}B/s, eight times as fast): write one of them",
                shown(text), rate, unit->prefix.empty() ? "G" : unit->prefix);
 }
 
 Result<double> parse_time_span(std::string_view text) {
   const std::string typed = plain(text);
+  if (const std::optional<double> seconds = clock_seconds(typed)) return *seconds;
+  if (const std::optional<double> seconds = factor_of(periods, typed)) return *seconds;
   std::string_view rest = typed;
   double seconds = 0;
   do {
@@ -223,7 +263,10 @@ Result<double> parse_time_span(std::string_view text) {
     }
     rest = measure ? measure->unit : "";
     const size_t next = std::min(rest.find_first_of("0123456789"), rest.size());
-    const std::optional<double> factor = factor_of(time_units, trim(rest.substr(0, next)));
+    std::string_view unit = trim(rest.substr(0, next));
+    for (const std::string_view joint : {" and", ","}) drop_suffix(unit, joint);
+    if (next == rest.size()) drop_suffix(unit, ".");
+    const std::optional<double> factor = factor_of(time_units, unit);
     if (!factor) return error("'{}' is not a time such as 30min, 0.5 h or 3 weeks", shown(text));
     seconds += measure->amount * *factor;
     rest.remove_prefix(next);

@@ -34,6 +34,10 @@ Result<double> parse_answer(std::string_view text) {
 Result<double> parse_choice(std::string_view text, std::string_view choice_list) {
   std::string word = lower_case(trim(text));
   std::ranges::replace_if(word, [](char byte) { return byte == '_' || byte == ' '; }, '-');
+  // As PyTorch and vLLM spell them.
+  if (word == "bfloat16") word = "bf16";
+  if (word == "half") word = "fp16";
+  if (word.starts_with("float")) word.replace(0, 5, "fp");
   const std::vector<std::string_view> choices = split(choice_list, '|');
   if (const auto found = std::ranges::find(choices, word); found != choices.end()) {
     return static_cast<double>(found - choices.begin());
@@ -41,6 +45,19 @@ Result<double> parse_choice(std::string_view text, std::string_view choice_list)
   const std::optional<std::string_view> likely = closest(shortened(word, 40), choices);
   return error("{} is not one of {}{}", quoted(text), join({choices.begin(), choices.end()}, ", "),
                likely && likely->size() > 1 ? fmt::format(". Did you mean {}?", *likely) : "");
+}
+
+/// The price of a GPU-hour may say so, as a price list does. Any other period would be a wrong figure.
+Result<double> parse_hourly_price(std::string_view text) {
+  std::string typed = lower_case(text);
+  std::ranges::replace_if(typed, [](char byte) { return byte == '/' || byte == '-'; }, ' ');
+  std::vector<std::string_view> parts = words(typed);
+  const auto ends_in = [&](std::string_view choices) {
+    return parts.size() > 1 && std::ranges::count(words(choices), parts.back()) > 0;
+  };
+  if (!ends_in("h hr hour")) return parse_money(text);
+  for (parts.pop_back(); ends_in("gpu per a an");) parts.pop_back();
+  return parse_money(text.substr(0, parts.back().data() + parts.back().size() - typed.data()));
 }
 
 Result<double> parse_by_kind(const Key& key, std::string_view text) {
@@ -62,7 +79,7 @@ Result<double> parse_by_kind(const Key& key, std::string_view text) {
     case Kind::frequency:
       return parse_frequency(text);
     case Kind::money:
-      return parse_money(text);
+      return key.name == "price" ? parse_hourly_price(text) : parse_money(text);
     case Kind::share:
       return parse_share(text);
     case Kind::choice:

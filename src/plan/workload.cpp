@@ -19,6 +19,17 @@ Result<Config> read_config(const std::string& path) {
   return Config::parse(ONPAR_TRY(read_all(*content, max_config_bytes)));
 }
 
+Result<Quantization> read_quantization(const std::string& path, const Config& config, Worksheet& sheet) {
+  Result<Quantization> own = about(path, quantization_of(config));
+  constexpr std::string_view name = "config.json";
+  if (!path.ends_with(name) || (own && own->is_in_checkpoint)) return own;
+  const std::string beside = path.substr(0, path.size() - name.size()) + "hf_quant_config.json";
+  if (!is_regular_file(beside)) return own;
+  const Config companion = ONPAR_TRY(about(beside, read_config(beside)));
+  sheet.add_input({.name = beside, .kind = "quantization config"});
+  return about(beside, quantization_beside(config, companion));
+}
+
 Result<Workload> workload_of(const Settings& settings, Worksheet& sheet) {
   const std::optional<double> parameters = settings.find("parameters");
   if (parameters && (*parameters < 1e5 || *parameters > 1e15)) {
@@ -33,7 +44,7 @@ Result<Workload> workload_of(const Settings& settings, Worksheet& sheet) {
   if (is_folder(path)) path += path.ends_with('/') ? "config.json" : "/config.json";
   const Config config = ONPAR_TRY(about(path, read_config(path)));
   sheet.add_input({.name = path, .kind = "model config"});
-  Result<Quantization> stored = about(path, quantization_of(config));
+  Result<Quantization> stored = read_quantization(path, config, sheet);
   Result<Model> model = about(path, read_model(config));
   if (!parameters) return Workload{ONPAR_TRY(std::move(model)), std::move(stored)};
   if (!model) return Workload{model_of_size(std::round(*parameters)), std::move(stored)};

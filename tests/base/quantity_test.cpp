@@ -34,13 +34,17 @@ TEST(Quantity, ReadsSizes) {
   EXPECT_THAT(error_of(parse_size("300Tb")), AllOf(HasSubstr("300 TB"), HasSubstr("37.5 TB")));
   EXPECT_THAT(error_of(parse_size("300T")), HasSubstr("300 TB or 300 TiB"));
   EXPECT_THAT(error_of(parse_size("300")), HasSubstr("has no unit"));
+  EXPECT_THAT(error_of(parse_size("300.000 GB")), HasSubstr("300 GB or 300,000 GB"));
+  expect_all(parse_size, 300e12, {"300.0 TB", "300.0000 TB", "300.000.000 MB", "300000.000 GB"});
   EXPECT_FALSE(parse_size("10 GB/s"));
 }
 
 TEST(Quantity, NeverTakesBitsForBytes) {
   expect_all(parse_bandwidth, 1.25e9,
              {"10Gb/s", "10 Gbps", "10gbps", "10 Gbit/s", "10GbE", "10 gigabits per second", "10,000 Mbps", "2x5 Gb/s",
-              "1.25 GB/s", "1.25GBps", "1250 MB/sec"});
+              "1.25 GB/s", "1.25GBps", "1250 MB/sec", "10 Gb / s", "10 Gbit per sec", "10GE", "10 GigE", "4.5 TB/h",
+              "108 TB a day"});
+  EXPECT_FALSE(parse_bandwidth("75 GB/m"));
   for (const char* text : {"10", "10G", "10 gb/s", "10 GBPS", "10 GB/S", "10GB", "10 gb"}) {
     EXPECT_THAT(error_of(parse_bandwidth(text)), AllOf(HasSubstr("10 Gb/s"), HasSubstr("10 GB/s"))) << text;
   }
@@ -48,7 +52,11 @@ TEST(Quantity, NeverTakesBitsForBytes) {
 }
 
 TEST(Quantity, ReadsTimes) {
-  expect_all(parse_time_span, 5400, {"90min", "1.5 h", "1h30m", "1 hour 30 minutes", "5,400 s", "1,5h"});
+  expect_all(parse_time_span, 5400,
+             {"90min", "1.5 h", "1h30m", "1 hour 30 minutes", "5,400 s", "1,5h", "1 hour, 30 minutes",
+              "1 hour and 30 minutes", "90 min.", "01:30:00"});
+  expect_all(parse_time_span, seconds_a_day, {"daily", "1-00:00:00"});
+  for (const char* text : {"1:30", "1:90:00", "-1:30:00", "1h.5m"}) EXPECT_FALSE(parse_time_span(text)) << text;
   expect_all(parse_days, 21 * seconds_a_day, {"21", "21d", "3 weeks", "504 h"});
   EXPECT_THAT(error_of(parse_time_span("30")), HasSubstr("has no unit"));
   EXPECT_THAT(error_of(parse_days("3m")), HasSubstr("3 minutes or 3 months"));

@@ -83,6 +83,52 @@ TEST_F(Models, QuantizesOnlyTheMatricesThatTheCheckpointDoes) {
               is_within(0.001, 1.957 + 6.5 * 4.5 / 8));
 }
 
+TEST_F(Models, ReadsTheQuantizationThatModelOptSavesBesideTheConfig) {
+  const auto save = [&](std::string_view settings) {
+    scratch.write("hf_quant_config.json", fmt::format(R"({{"quantization": {}}})", settings));
+  };
+  save(R"({"quant_algo": "FP8", "exclude_modules": ["lm_head"]})");
+  EXPECT_THAT(plan(serve, llama_8b)["weights_gib"], is_within(0.001, 8.457));
+  // The MLPs are 10.5 GiB in 16 bits, and one layer's attention is 80 MiB.
+  save(
+      R"({"quant_algo": "MIXED_PRECISION", "quantized_layers": {"model.layers.*.mlp.down_proj": {"quant_algo": "NVFP4"},
+                                                        "model.layers.0.self_attn.o_proj": {"quant_algo": "FP8"}}})");
+  EXPECT_THAT(plan(serve, llama_8b)["weights_gib"], is_within(0.001, 14.958 - 10.5 * 11.5 / 16 - 40.0 / 1024));
+  save(R"({"quant_algo": "W3"})");
+  EXPECT_THAT(refusal(serve, llama_8b), AllOf(HasSubstr("hf_quant_config.json"), HasSubstr("'W3'")));
+}
+
+TEST_F(Models, KeepsGemmasExpertsQuantizedWhenTheMlpBesideThemIsNot) {
+  const Json gemma = changed(mixtral, {{"model_type", "gemma4_text"}, {"enable_moe_block", true}});
+  const auto gib = [&](const Json& left) {
+    const Json settings = {{"quant_method", "fp8"}, {"ignore", left}};
+    return plan(serve, changed(gemma, {{"quantization_config", settings}}))["weights_gib"].get<double>();
+  };
+  EXPECT_NEAR(gib(Json::array({"model.layers.*.mlp*"})) - gib(Json::array()), 5.25, 0.001);
+}
+
+TEST_F(Models, CachesAnIndexersKeysAndReadsOnlyTheTokensThatItPicks) {
+  const Json sparse = changed(
+      mixtral,
+      {{"model_type", "deepseek_v32"}, {"qk_nope_head_dim", 128}, {"qk_rope_head_dim", 64}, {"v_head_dim", 128}});
+  EXPECT_EQ(plan(serve, sparse)["kv_bytes_per_token"], 32 * (512 + 64 + 128) * 2);
+  const auto floors = [&](int prompt) {
+    return plan(fmt::format("{} --context 32k --prompt {}", serve, prompt), sparse)["floors"];
+  };
+  EXPECT_LT(floors(1024).at("tpot_ms"), floors(2048).at("tpot_ms"));
+  EXPECT_EQ(floors(16384).at("tpot_ms"), floors(2048).at("tpot_ms"));
+}
+
+TEST_F(Models, TakesFormatsAndPricesAsOthersSpellThem) {
+  EXPECT_EQ(plan("serve --gpu h100-sxm --weights bfloat16 --kv-dtype float16", llama_8b)["weights_format"], "bf16");
+  for (const std::string_view price : {"$2.50/hr", "2.5/GPU-hour", "2.5/gpu/h"}) {
+    EXPECT_EQ(plan(fmt::format("{} --price {}", serve, price), llama_8b)["cost_per_hour"], 2.5) << price;
+  }
+  for (const std::string_view price : {"20/node-hour", "60/day", "-2/h"}) {
+    EXPECT_THAT(refusal(fmt::format("{} --price {}", serve, price), llama_8b), HasSubstr("--price")) << price;
+  }
+}
+
 TEST_F(Models, RefusesWhatItDoesNotKnowByName) {
   EXPECT_THAT(refusal(serve, changed(llama_8b, {{"model_type", "made_up"}})),
               AllOf(HasSubstr("'made_up'"), HasSubstr("--parameters")));

@@ -82,6 +82,9 @@ void add_delta_net(const Config& config, Layer& layer) {
 bool is_sparse(const Family& family, const Config& config, size_t index) {
   if (!family.has_experts) return false;
   const auto at = static_cast<double>(index);
+  if (const std::vector<std::string> kinds = config.texts("mlp_layer_types"); index < kinds.size()) {
+    return kinds[index] == "sparse";
+  }
   if (config.has("moe_layers")) return std::ranges::count(config.numbers("moe_layers"), at) > 0;
   return at >= config.size("first_k_dense_replace", 0) &&
          divides(config.size("decoder_sparse_step|interleave_moe_layer_step", 1), at + 1) &&

@@ -63,6 +63,28 @@ void adjust_gpt_oss(const Family& /*family*/, const Config& /*config*/, Model& m
   }
 }
 
+bool has_own_indexer(const Config& config, size_t index) {
+  if (const auto kinds = config.texts("indexer_types"); index < kinds.size()) return kinds[index] == "full";
+  if (const auto pattern = config.text("index_topk_pattern"); index < pattern.size()) return pattern[index] == 'F';
+  const double past_offset = static_cast<double>(index + 1) - config.number("index_skip_topk_offset", 2);
+  return past_offset <= 0 || divides(config.size("index_topk_freq", 1), past_offset);
+}
+
+/// DeepSeek's sparse attention: an indexer, with one cached key a token, picks the tokens that a layer reads.
+void add_indexers(const Family& /*family*/, const Config& config, Model& model) {
+  const double heads = config.size("index_n_heads");
+  const double size = config.size("index_head_dim");
+  for (size_t index = 0; index < model.layers.size(); ++index) {
+    Layer& layer = model.layers[index];
+    if (!layer.attention) continue;
+    layer.attention->picks = config.size("index_topk");
+    if (!has_own_indexer(config, index)) continue;
+    layer.attention->latent += size;
+    layer.unsplit += config.size("q_lora_rank") * heads * size + model.hidden * size;
+    layer.small += model.hidden * heads + 2 * size;
+  }
+}
+
 /// Each layer of Nemotron-H is one block: Mamba-2, attention, an MLP or experts.
 void build_nemotron_h(const Family& family, const Config& config, Model& model) {
   model.rotary_values = 0;
@@ -159,15 +181,30 @@ constexpr auto table = std::to_array<Family>({
 
     {.types = "deepseek_v2 deepseek_v3 kimi_k2", .defaults = R"({"q_lora_rank": 1536, "kv_lora_rank": 512})",
      .has_experts = true, .routes_in_fp32 = true},
+    {.types = "deepseek_v32",
+     .defaults = R"({"q_lora_rank": 1536, "kv_lora_rank": 512, "index_n_heads": 64, "index_head_dim": 128,
+                     "index_topk": 2048})",
+     .has_experts = true, .routes_in_fp32 = true, .adjust = add_indexers},
+    {.types = "glm_moe_dsa",
+     .defaults = R"({"q_lora_rank": 2048, "kv_lora_rank": 512, "index_n_heads": 32, "index_head_dim": 128,
+                     "index_topk": 2048})",
+     .has_experts = true, .routes_in_fp32 = true, .adjust = add_indexers},
+    {.types = "glm4_moe_lite", .defaults = R"({"q_lora_rank": 768, "kv_lora_rank": 512, "first_k_dense_replace": 1})",
+     .has_experts = true, .routes_in_fp32 = true},
     {.types = "gpt_oss",
      .defaults = R"({"head_dim": 64, "attention_bias": true, "sliding_window": 128, "sliding_window_pattern": 2})",
      .norm = Norm::rms_in_fp32, .qkv_bias = attention_bias, .output_bias = attention_bias, .has_windows = true,
      .has_experts = true, .adjust = adjust_gpt_oss},
+    {.types = "glm", .defaults = R"({"head_dim": 128, "attention_bias": true})", .qkv_bias = attention_bias},
     {.types = "glm4", .defaults = R"({"head_dim": 128, "attention_bias": true})", .norms = 4,
      .qkv_bias = attention_bias},
     {.types = "glm4_moe", .defaults = R"({"use_qk_norm": false, "n_shared_experts": 1, "first_k_dense_replace": 1})",
      .qk_norm = QkNorm::shared_by_heads, .qkv_bias = attention_bias, .has_experts = true, .routes_in_fp32 = true},
     {.types = "minimax_m2", .defaults = R"({"head_dim": 128})", .qk_norm = QkNorm::across_heads, .has_experts = true},
+    {.types = "ernie4_5", .defaults = R"({"head_dim": 128, "tie_word_embeddings": true})", .qkv_bias = "use_bias",
+     .output_bias = "use_bias", .mlp_bias = "use_bias"},
+    {.types = "arcee", .qkv_bias = attention_bias, .output_bias = attention_bias, .mlp_bias = "mlp_bias",
+     .is_gated = false},
     {.types = "seed_oss", .defaults = R"({"head_dim": 128, "attention_bias": true})", .qkv_bias = attention_bias,
      .output_bias = "attention_out_bias", .mlp_bias = "mlp_bias"},
 
@@ -178,6 +215,10 @@ constexpr auto table = std::to_array<Family>({
                      "final_logit_softcapping": 30})",
      .norm = Norm::rms_in_fp32, .norms = 4, .qkv_bias = attention_bias, .output_bias = attention_bias,
      .has_windows = true},
+    {.types = "vaultgemma",
+     .defaults = R"({"head_dim": 256, "tie_word_embeddings": true, "sliding_window": 4096, "sliding_window_pattern": 2,
+                     "final_logit_softcapping": 30})",
+     .norm = Norm::rms_in_fp32, .qkv_bias = attention_bias, .output_bias = attention_bias, .has_windows = true},
     // The published multimodal configs give only what differs from these.
     {.types = "gemma3",
      .defaults = R"({"head_dim": 256, "tie_word_embeddings": true, "sliding_window": 4096, "sliding_window_pattern": 6,
@@ -203,6 +244,8 @@ constexpr auto table = std::to_array<Family>({
      .output_bias = attention_bias},
     {.types = "olmo3", .defaults = R"({"sliding_window": 4096, "sliding_window_pattern": 4})", .norm = Norm::rms_in_fp32,
      .qk_norm = QkNorm::across_heads, .qkv_bias = attention_bias, .output_bias = attention_bias, .has_windows = true},
+    {.types = "flex_olmo", .norm = Norm::rms_in_fp32, .qk_norm = QkNorm::across_heads, .qkv_bias = attention_bias,
+     .output_bias = attention_bias, .has_experts = true},
     {.types = "olmoe", .qk_norm = QkNorm::across_heads, .qkv_bias = attention_bias, .output_bias = attention_bias,
      .has_experts = true},
 

@@ -14,6 +14,7 @@ struct Attention {
   double value_size = 0;
   double latent = 0;  ///< MLA caches this many values a token in place of keys and values.
   double window = 0;  ///< The most tokens that it looks back on, or 0 for all.
+  double picks = 0;   ///< Sparse attention keeps every token, and reads only this many. 0 for all.
   bool is_chunked = false;
   bool borrows_cache = false;  ///< It reads an earlier layer's keys and values.
 

@@ -29,6 +29,14 @@ Quantization compressed_tensors(const Config& config) {
   return widest;
 }
 
+/// ModelOpt's names. Bits are 0 for one that is not known.
+Quantization by_algorithm(const Config& config) {
+  const std::string algorithm = lower_case(config.text("quant_algo"));
+  if (algorithm.starts_with("fp8")) return named_quantization("fp8");
+  if (is_among(algorithm, "nvfp4 w4a16_nvfp4")) return named_quantization("nvfp4");
+  return {.bits = 0};
+}
+
 /// Bits are 0 for a method that is not known.
 Quantization by_method(const std::string& method, const Config& config) {
   if (method == "compressed-tensors") return compressed_tensors(config);
@@ -46,13 +54,12 @@ Quantization by_method(const std::string& method, const Config& config) {
     if (!config.flag("load_in_4bit|_load_in_4bit")) return named_quantization("int8");
     return {.name = "nf4", .bits = 4 + (config.flag("bnb_4bit_use_double_quant") ? 8.0 : 32.0) / 64};
   }
-  const std::string algorithm = lower_case(config.text("quant_algo"));
-  return is_among(algorithm, "fp8 nvfp4") ? named_quantization(algorithm) : Quantization{.bits = 0};
+  return by_algorithm(config);
 }
 
 /// Reads names such as "model.layers.3.self_attn.o_proj", "model.layers.*.mlp" and "re:.*shared_experts.*". A block
 /// counts as left alone when it is named whole or by its output matrix, since lists also name its norms and gates.
-std::vector<Quantization::Exemption> exemptions_in(std::string name) {
+std::vector<Quantization::Exemption> exemptions_in(std::string name, bool mlp_holds_experts) {
   std::ranges::replace_if(name, [](char byte) { return contains("*\\$:", std::string_view(&byte, 1)); }, '.');
   std::vector<std::string_view> path = split(name, '.');
   std::erase(path, "");
@@ -67,18 +74,57 @@ std::vector<Quantization::Exemption> exemptions_in(std::string name) {
   if (layer && path.end() - layers == 2) return {{Part::mixer, layer}, {Part::mlp, layer}, {Part::experts, layer}};
   const std::string_view last = path.back();
   if (is_among(last, "self_attn linear_attn attn attention o_proj out_proj")) return {{Part::mixer, layer}};
+  if (last == "mlp" && !mlp_holds_experts) return {{Part::mlp, layer}};
   if (is_among(last, "mlp feed_forward")) return {{Part::mlp, layer}, {Part::experts, layer}};
   if (!is_among(last, "down_proj experts shared_expert shared_experts")) return {};
   return {{names_one_of("experts") ? Part::experts : Part::mlp, layer}};
 }
 
+Result<Quantization> read_settings(const Config& settings, const Config& config) {
+  const Config text = config.has("text_config") ? config.section("text_config") : config;
+  const bool mlp_holds_experts = !text.flag("enable_moe_block");  // Gemma 4 has them side by side.
+  std::vector<Quantization::Exemption> exemptions;
+  const auto exempt = [&](const std::string& name, double bits) {
+    constexpr int64_t most_layers = 1024;
+    for (Quantization::Exemption& exemption : exemptions_in(name, mlp_holds_experts)) {
+      exemption.bits = bits;
+      const bool is_new = std::ranges::count(exemptions, exemption) == 0;
+      if (is_new && exemption.layer.value_or(0) < most_layers) exemptions.push_back(exemption);
+    }
+  };
+  for (const std::string& name : settings.texts("modules_to_not_convert|ignore|ignored_layers|exclude_modules")) {
+    exempt(name, 16);
+  }
+
+  const std::string method = lower_case(settings.text("quant_method"));
+  Quantization quantization = by_method(method, settings);
+  if (settings.text("quant_algo") == "MIXED_PRECISION") {
+    // It lists every module that is quantized, and goes by the name of the narrowest format.
+    for (const auto& [name, module] : settings.section("quantized_layers").sections()) {
+      Quantization own = by_algorithm(module);
+      exempt(name, own.bits);
+      if (quantization.bits == 0 || own.bits < quantization.bits) quantization = std::move(own);
+      if (quantization.bits == 0) break;
+    }
+    for (const Part part : {Part::mixer, Part::mlp, Part::experts}) exemptions.push_back({part});
+  }
+  ONPAR_TRY(settings.check());
+  if (quantization.bits == 0 || quantization.bits > 16) {
+    return error("the quantization '{}' is not known: give the nearest format with --weights",
+                 shortened(printable(settings.has("quant_algo") ? settings.text("quant_algo") : method), 40));
+  }
+  quantization.is_in_checkpoint = true;
+  quantization.exemptions = std::move(exemptions);
+  return quantization;
+}
+
 }  // namespace
 
 double Quantization::bytes_a_weight(Part part, size_t layer) const {
-  const bool is_exempt = std::ranges::any_of(exemptions, [&](const Exemption& exemption) {
+  const auto own = std::ranges::find_if(exemptions, [&](const Exemption& exemption) {
     return exemption.part == part && (!exemption.layer || *exemption.layer == static_cast<int64_t>(layer));
   });
-  return is_exempt ? unquantized_bytes() : bits / 8;
+  return (own == exemptions.end() ? bits : own->bits) / 8;
 }
 
 Quantization named_quantization(std::string_view format) {
@@ -95,23 +141,11 @@ Result<Quantization> quantization_of(const Config& config) {
   constexpr std::string_view key = "quantization_config|compression_config";
   const Config holder = config.has(key) ? config : config.section("text_config");
   if (!holder.has(key)) return Quantization{};
-  const Config settings = holder.section(key);
-  const std::string method = lower_case(settings.text("quant_method"));
-  Quantization quantization = by_method(method, settings);
-  ONPAR_TRY(config.check());
-  if (quantization.bits == 0 || quantization.bits > 16) {
-    return error("the quantization '{}' is not known: give the nearest format with --weights",
-                 shortened(printable(method), 40));
-  }
-  quantization.is_in_checkpoint = true;
-  constexpr int64_t most_layers = 1024;
-  for (const std::string& name : settings.texts("modules_to_not_convert|ignore|ignored_layers|exclude_modules")) {
-    for (const Quantization::Exemption& exemption : exemptions_in(name)) {
-      const bool is_new = std::ranges::count(quantization.exemptions, exemption) == 0;
-      if (is_new && exemption.layer.value_or(0) < most_layers) quantization.exemptions.push_back(exemption);
-    }
-  }
-  return quantization;
+  return read_settings(holder.section(key), config);
+}
+
+Result<Quantization> quantization_beside(const Config& config, const Config& companion) {
+  return read_settings(companion.has("quantization") ? companion.section("quantization") : companion, config);
 }
 
 }  // namespace onpar::plan

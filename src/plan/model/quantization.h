@@ -12,10 +12,11 @@ enum class Part { mixer, mlp, experts };
 
 /// How the matrices of the layers are stored. Embeddings, the head, norms and routers are never quantized.
 struct Quantization {
-  /// A module that the checkpoint leaves in 16 bits.
+  /// A module that the checkpoint leaves in 16 bits, or stores in another format than the rest.
   struct Exemption {
     Part part = Part::mixer;
     std::optional<int64_t> layer;  ///< Nothing for every layer.
+    double bits = 16;
     bool operator==(const Exemption&) const = default;
   };
 
@@ -23,7 +24,7 @@ struct Quantization {
   double bits = 16;  ///< For each weight, with its share of the scales.
   double block = 0;  ///< The side of the square that shares a scale, which a GPU's part must not cut.
   bool is_in_checkpoint = false;
-  std::vector<Exemption> exemptions;
+  std::vector<Exemption> exemptions;  ///< The first that applies counts.
 
   [[nodiscard]] double bytes_a_weight(Part part, size_t layer) const;
   [[nodiscard]] double unquantized_bytes() const { return bits > 16 ? 4 : 2; }
@@ -36,5 +37,8 @@ Quantization named_quantization(std::string_view format);
 
 /// From a config's quantization_config. A method that is not known is refused.
 Result<Quantization> quantization_of(const Config& config);
+
+/// From the hf_quant_config.json that NVIDIA's ModelOpt saves beside a config, which may itself say nothing.
+Result<Quantization> quantization_beside(const Config& config, const Config& companion);
 
 }  // namespace onpar::plan

@@ -167,13 +167,17 @@ Budget stage_budget(const Service& service, const Shape& shape, const Stage& sta
   return budget;
 }
 
+double tokens_read(const Layer& layer, double held) {
+  return layer.attention && layer.attention->picks > 0 ? std::min(held, layer.attention->picks) : held;
+}
+
 double prefill_flops(const Model& model, double prompt) {
   // Only the last token of a prompt goes through the head.
   double flops = 2 * (model.multiplied_parameters() - model.output_matrix()) * prompt;
   for (const Layer& layer : model.layers) {
     if (!layer.attention) continue;
     const Attention& attention = *layer.attention;
-    const double reach = attention.window > 0 ? std::min(prompt, attention.window) : prompt;
+    const double reach = attention.window > 0 ? std::min(prompt, attention.window) : tokens_read(layer, prompt);
     flops += prompt * reach * attention.heads * (attention.key_size + attention.value_size);
   }
   return flops;
@@ -221,7 +225,7 @@ Floors floors_of(const Service& service, const Shape& shape) {
     const LayerBytes bytes = layer_bytes(service, index, shape.tp);
     // At best, every request of a step picks the same experts.
     floors.weights_read += bytes.dense + bytes.experts * layer.experts.active / std::max(layer.experts.count, 1.0);
-    floors.cache_read += layer_cache(service, layer, shape.tp, service.prompt, 0);
+    floors.cache_read += layer_cache(service, layer, shape.tp, tokens_read(layer, service.prompt), 0);
   }
   const auto step = [&](double requests) {
     const double reading = (floors.weights_read + requests * floors.cache_read) / floors.bytes_a_second;
