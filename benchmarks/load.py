@@ -140,7 +140,7 @@ def main() -> int:
     print(f"with a packet for each event, onpar reads {figures['chunks'] / cpu_seconds:,.0f} events a CPU second")
 
     # The server answers at once, so all of the time to the first token is an upper bound on what the client adds.
-    rate = round(rates["onpar"][0] / TOKENS / 2)
+    rate = round(rates["onpar"][1] / TOKENS / 2)
     figures, _, _ = run_onpar(onpar, TOKENS, 0, "--rate", rate, "--duration", "10s")
     added_ms = figures["ttft_ms"]["p50"]
     print(f"at half its top rate, {rate:,} requests a second, the median time from due to the first token is")

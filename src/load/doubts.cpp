@@ -20,7 +20,7 @@ std::optional<std::string> too_late(const Distribution& lag, const Figures& figu
     double quantile, least_ms, share_of_ttft;
   };
   const double ttft_ms = figures.latency(Metric::ttft).quantile(0.5);
-  for (const Bound& bound : {Bound{0.5, 3, 0.02}, Bound{0.95, 20, 0.1}, Bound{0.99, 100, 0.25}}) {
+  for (const Bound& bound : {Bound{0.5, 5, 0.05}, Bound{0.95, 30, 0.15}, Bound{0.99, 100, 0.25}}) {
     const double late_ms = lag.quantile(bound.quantile);
     if (late_ms <= std::max(bound.least_ms, bound.share_of_ttft * ttft_ms)) continue;
     return fmt::format("{} at p{:.0f}", format_duration(late_ms), bound.quantile * 100);

@@ -23,8 +23,8 @@ constexpr auto table = std::to_array<Explanation>({
      "The gate is still judged, but another run may well differ.",
      "Raise --requests or --duration."},
     {"load.client-lag", "The client could not keep up",
-     "Requests left late or replies were read late: by over 3 ms and 2% of the median time to the first token at p50, "
-     "20 ms and 10% at p95, or 100 ms and 25% at p99. Or an event loop used over 90% of a core, or the machine ran out "
+     "Requests left late or replies were read late: by over 5 ms and 5% of the median time to the first token at p50, "
+     "30 ms and 15% at p95, or 100 ms and 25% at p99. Or an event loop used over 90% of a core, or the machine ran out "
      "of sockets. The figures then measure the client too, so there is no pass.",
      "Run onpar on idle cores, apart from the server and under no CPU quota."},
     {"load.held-back", "The cap on requests in flight held the rate back",

@@ -71,7 +71,7 @@ GateResult observe(const Gate& gate, const Figures& figures, const Reference* re
 }
 
 bool could_be_lag(const GateResult& result, const Stage& stage) {
-  constexpr double noticeable_ms = 20;
+  constexpr double noticeable_ms = 5;
   const Gate& gate = result.gate;
   const bool is_lagging = stage.has_doubt("load.client-lag");
   if (!is_latency(gate.metric)) return is_lagging;

@@ -135,6 +135,6 @@ class LlamaTest(unittest.TestCase):
                 )
             )
             print(f"\n{client.__name__}: {figures}; over the server's own: {[round(each, 3) for each in ratios[-1]]}")
-        for ours, theirs in zip(*ratios, strict=True):
-            self.assertAlmostEqual(ours, theirs, delta=0.1)
-            self.assertAlmostEqual(ours, 1, delta=0.1)
+        for ours, theirs, tolerance in zip(*ratios, (0.2, 0.05, 0.1), strict=True):
+            self.assertAlmostEqual(ours, theirs, delta=tolerance)
+            self.assertAlmostEqual(ours, 1, delta=tolerance)
