@@ -68,7 +68,10 @@ WorkerLaunch Collector::launch_of(Stage stage, const Seat& seat) const {
 
 TeamRules Collector::team_rules() const {
   return {observed_.settings.timeout_s, surroundings_.should_stop,
-          [this](const Seat& seat) { return launch_of(Stage::ranks, seat); }};
+          [this](const Seat& seat) { return launch_of(Stage::ranks, seat); },
+          [this](std::string_view output) {
+            if (environment_variable("NCCL_DEBUG")) surroundings_.pass_on_log(output);
+          }};
 }
 
 void Collector::take(const Message& message, const std::string& name) {
@@ -242,9 +245,7 @@ Result<void> Collector::run_seated(Leader& leader, const std::vector<Hello>& tas
     if (const auto* timing = std::get_if<CollectiveTiming>(&envelope.message)) tally.add(envelope.member, *timing);
   });
 
-  std::string output = leader.finish();
-  if (environment_variable("NCCL_DEBUG")) surroundings_.pass_on_log(output);
-  if (std::optional<fabric::Observations> log = read_log(std::move(output)))
+  if (std::optional<fabric::Observations> log = read_log(leader.finish()))
     observed_.collectives.logs = std::move(log->logs);
   for (const int rank : tally.ranks_with_wrong_data()) observed_.ranks_with_wrong_data.push_back(names[rank]);
   for (const Test& test : selected_tests(observed_.settings, Stage::ranks)) {

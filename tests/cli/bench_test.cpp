@@ -339,6 +339,17 @@ TEST_P(BenchAcrossNodes, TasksForNodesAndForGpusMakeOneJob) {
   EXPECT_EQ(figures_of(document, "nccl.all_gather").at(0)["status"], "pass");
 }
 
+TEST_P(BenchAcrossNodes, EachTaskPassesOnItsLogIfTheUserAskedForOne) {
+  const auto logging = [&](int index) {
+    Words all = task(index, 2, index, "", "nccl.reduce --sizes 1M");
+    all.insert(all.begin() + 1, "NCCL_DEBUG=WARN");
+    return finish(all).errors;
+  };
+  std::future<std::string> other = std::async(std::launch::async, logging, 1);
+  EXPECT_EQ(logging(0), "fake NCCL: rank 0 joins\n");
+  EXPECT_EQ(other.get(), "fake NCCL: rank 1 joins\n");
+}
+
 TEST_P(BenchAcrossNodes, ADeadRankOnAnotherNodeEndsAll) {
   const std::string line = "nccl.all_reduce --sizes 1G --timeout 1h";
   const Json document = launch({task(0, 2, 1, "gpus=2", line), task(1, 2, 2, "gpus=2 dead_rank=3", line)});

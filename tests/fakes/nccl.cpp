@@ -124,6 +124,7 @@ int ncclCommInitRank(void** handle, int ranks, UniqueId id, int rank) {
   close(file);
   own().rank = rank;
   own().ranks = ranks;
+  std::fprintf(stderr, "fake NCCL: rank %d joins\n", rank);
   meet();
   unlink(id.path.data());
   *handle = &own();

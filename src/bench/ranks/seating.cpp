@@ -69,7 +69,7 @@ Result<std::vector<Seat>> assign_seats(std::span<const Hello> tasks, int ranks_p
 
 std::map<std::string, std::string> variables_for(const Seat& seat) {
   std::map<std::string, std::string> variables;
-  if (!environment_variable("NCCL_DEBUG")) {
+  if (!environment_variable("NCCL_DEBUG") && !environment_variable("NCCL_DEBUG_FILE")) {
     // The log shows which transports NCCL chose, and the NICs that set the ceiling.
     variables = {{"NCCL_DEBUG", "INFO"}, {"NCCL_DEBUG_SUBSYS", "INIT,NET,ENV"}};
   }

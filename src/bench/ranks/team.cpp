@@ -61,6 +61,8 @@ class Follower {
     return error("it was interrupted");
   }
 
+  std::string output() { return crew_ ? crew_->output() : ""; }
+
  private:
   Result<std::optional<Farewell>> obey(const std::string& line) {
     const Envelope envelope = ONPAR_TRY(about("what task 0 sent", decode_envelope(line)));
@@ -162,7 +164,9 @@ void Leader::send(const Envelope& envelope) {
 
 std::string Leader::finish() {
   const std::unique_ptr<LocalCrew> crew = std::move(own_);
-  return crew ? crew->output() : "";
+  std::string output = crew ? crew->output() : "";
+  rules_.take_output(output);
+  return output;
 }
 
 void Leader::bid(const Farewell& farewell) {
@@ -177,7 +181,10 @@ void Leader::bid(const Farewell& farewell) {
 }
 
 Result<Farewell> follow(Links& links, const Hello& hello, const TeamRules& rules) {
-  return Follower(links, hello, rules).run();
+  Follower follower(links, hello, rules);
+  Result<Farewell> farewell = follower.run();
+  rules.take_output(follower.output());
+  return farewell;
 }
 
 }  // namespace onpar::bench

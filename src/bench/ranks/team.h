@@ -18,6 +18,7 @@ struct TeamRules {
   double patience_s = 0;
   std::function<bool()> should_stop;
   std::function<WorkerLaunch(const Seat&)> launch_of;
+  std::function<void(std::string_view)> take_output;  ///< What this task's ranks printed, once they are done.
 };
 
 class Leader final : public Crew {
