@@ -106,7 +106,7 @@ TEST(Load, CountsEachFaultUnderItsOwnName) {
        }},
       {"timeout",
        [](Exchange& each) {
-         for (int at = 0; at < 60; ++at) each.token("a"), each.wait_until(50 * at);
+         for (int at = 0; at < 100; ++at) each.token("a"), each.wait_until(50 * at);
        }},
       {"endless_line", [](Exchange& each) {
          for (int at = 0; at < 1000 && each.stream(std::string(65536, 'x'));) ++at;
@@ -116,7 +116,7 @@ TEST(Load, CountsEachFaultUnderItsOwnName) {
     turn == 0 ? answer(exchange) : faults[turn - 1].second(exchange);
   });
   const Json document =
-      result_of(call(server, {"--requests", "28", "--concurrency", "6", "--stall", "1s", "--timeout", "2s"}));
+      result_of(call(server, {"--requests", "28", "--concurrency", "6", "--stall", "2s", "--timeout", "4s"}));
   EXPECT_EQ(document["verdict"], "fail");
   EXPECT_EQ(document["load"]["succeeded"], 2);
   for (const auto& [name, fault] : faults) EXPECT_EQ(number_at(document["load"]["errors"], name), 2) << name;
