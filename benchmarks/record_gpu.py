@@ -60,14 +60,19 @@ class Trial:
             ("one-core", ["taskset", "-c", "1", *short], BUSY_CPU, "sampled.cpu-wait"),
             ("launch-blocking", ["env", "CUDA_LAUNCH_BLOCKING=1", *short], None, "runtime.debug-variables"),
             ("shared-gpu", short, [sys.executable, "-c", BUSY_GPU], "sampled.shared-gpu"),
-            ("slow-protocol", ["env", "NCCL_PROTO=LL", *TWO_RANKS, "--steps=15", "--layers=2"], None, "runtime.nccl-overrides"),
+            (
+                "slow-protocol",
+                ["env", "NCCL_PROTO=LL", *TWO_RANKS, "--steps=15", "--layers=2"],
+                None,
+                "runtime.nccl-overrides",
+            ),
         ]
         met = True
         for name, job, neighbour, wanted in cases:
             with beside(neighbour):
                 run = self.record(name, job)
             result = self.diagnose(run, "--reference", two_ranks if name == "slow-protocol" else healthy)
-            chain = next(iter(result["diagnose"]["chains"]), {"symptoms": [], "signal": None, "settings": []})
+            chain: Any = next(iter(result["diagnose"]["chains"]), {"symptoms": [], "signal": None, "settings": []})
             named = [link["id"] for link in [*chain["symptoms"][:1], chain["signal"], *chain["settings"][:1]] if link]
             print(f"{name:16} {' <- '.join(named)}: {result['summary']}", flush=True)
             met &= wanted in named
@@ -83,8 +88,12 @@ class Trial:
             for inside, ratios in slower.items():
                 # The same steps on both sides, since the clock falls as the GPU warms up.
                 chosen = [index for index, (_, where) in enumerate(steps) if where == inside and index >= 20]
-                ratios.append(sum(steps[index][0] for index in chosen) / sum(float(plain[index]) for index in chosen) - 1)
-            print(f"pair {pair}: {slower[False][-1]:+.2%} outside the window, {slower[True][-1]:+.2%} inside", flush=True)
+                ratios.append(
+                    sum(steps[index][0] for index in chosen) / sum(float(plain[index]) for index in chosen) - 1
+                )
+            print(
+                f"pair {pair}: {slower[False][-1]:+.2%} outside the window, {slower[True][-1]:+.2%} inside", flush=True
+            )
         outside, within = (statistics.mean(ratios) for ratios in slower.values())
         print(f"mean: {outside:+.2%} outside and {within:+.2%} inside; the targets are 1% and 3%")
         return self.splits_agree(self.folder / "overhead0", trace) and outside < 0.01 and within < 0.03

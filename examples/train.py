@@ -86,11 +86,13 @@ def main() -> None:
         start = time.perf_counter()
         loss = step()
         if rank == 0:
-            ms = 1000 * (time.perf_counter() - start)
-            print(f"iteration {number}/{arguments.steps} | elapsed time per iteration (ms): {ms:.3f} | lm loss: {loss:.6f}")
+            timing = f"elapsed time per iteration (ms): {1000 * (time.perf_counter() - start):.3f}"
+            print(f"iteration {number}/{arguments.steps} | {timing} | lm loss: {loss:.6f}")
 
     if arguments.profile:
-        with torch.profiler.profile(schedule=torch.profiler.schedule(wait=0, warmup=20, active=20, repeat=1)) as profiler:
+        with torch.profiler.profile(
+            schedule=torch.profiler.schedule(wait=0, warmup=20, active=20, repeat=1)
+        ) as profiler:
             for _ in range(40):
                 step()
                 profiler.step()

@@ -31,7 +31,8 @@ std::vector<certificate::Term> links_of(const Json& chain) {
   constexpr size_t most_settings = 3;
   std::vector<std::string> symptoms;
   for (const Json& symptom : array_at(chain, "symptoms")) symptoms.push_back(symptom_text(symptom));
-  std::vector<certificate::Term> terms{{"Symptom", join(symptoms, "; ")}, {"Signal", link_text(member(chain, "signal"))}};
+  std::vector<certificate::Term> terms{{"Symptom", join(symptoms, "; ")},
+                                       {"Signal", link_text(member(chain, "signal"))}};
   const Json& settings = array_at(chain, "settings");
   for (size_t index = 0; index < std::min(settings.size(), most_settings); ++index) {
     terms.push_back({index == 0 ? "Setting" : "or", link_text(settings[index])});

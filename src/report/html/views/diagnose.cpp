@@ -191,7 +191,8 @@ Markup charts(const Json& document) {
   const Json& figures = member(document, "diagnose");
   const Json& run = member(figures, "run");
   const Json& reference = member(figures, "reference");
-  return suspects(array_at(figures, "chains")) + section("From the reference's step to this one", "", waterfall(member(figures, "comparison"))) +
+  return suspects(array_at(figures, "chains")) +
+         section("From the reference's step to this one", "", waterfall(member(figures, "comparison"))) +
          step_charts(run, reference) + kernels(run, reference) + fabric_charts(run, reference, Json()) +
          section("Where the host's CPUs go", "", host_profile(run, reference));
 }
