@@ -97,7 +97,8 @@ Answer first_answer(const Request& request, const Sides& sides, const Judged& ju
   if (!run.files.logs.empty()) return {Verdict::unknown, "The log has no steady step that can be timed."};
   if (!run.files.profiles.empty() && run.files.recordings.empty()) return about_the_host(sides, judged.findings);
   if (!run.files.recordings.empty())
-    return {Verdict::unknown, "The recording holds no timeline, and no steps were found in its output."};
+    return {Verdict::unknown,
+            "The recording holds no timeline, and no steps were found in its output. --step-pattern reads any log."};
   if (!run.files.nodes.empty())
     return {Verdict::unknown, "A snapshot holds no speed: give a trace or a log with it, or use `onpar audit`."};
   return {Verdict::unknown, "Nothing that was given could be read."};

@@ -21,7 +21,13 @@ class Clues {
  public:
   void add(Clue clue, const std::string& host, const std::string& sameness) {
     const auto [place, is_new] = places_.emplace(clue.finding.id + sameness, all_.size());
-    if (is_new) all_.push_back(std::move(clue));
+    constexpr size_t most_evidence = 8;
+    if (is_new) {
+      all_.push_back(std::move(clue));
+    } else if (Finding& first = all_[place->second].finding; first.evidence.size() < most_evidence) {
+      // The summary has the first node's figures.
+      if (clue.finding.summary != first.summary) first.evidence.push_back({host, clue.finding.summary});
+    }
     all_[place->second].hosts.insert(host);
   }
 

@@ -73,8 +73,8 @@ Result<Sides> gather(const Request& request) {
   ONPAR_TRY(list_files(request.reference, true, files));
 
   // One trace's memory is then reused for the next, and not fetched from the kernel again a page at a time.
-  mallopt(M_MMAP_THRESHOLD, 4 * mib);
-  mallopt(M_TRIM_THRESHOLD, 32 * mib);
+  mallopt(M_MMAP_THRESHOLD, 4 * mib);   // NOLINT(concurrency-mt-unsafe): no other thread runs yet.
+  mallopt(M_TRIM_THRESHOLD, 32 * mib);  // NOLINT(concurrency-mt-unsafe)
 
   const size_t cpus = usable_cpus();
   const size_t at_once = std::clamp<size_t>(files.size(), 1, std::min(cpus, most_files_at_once));

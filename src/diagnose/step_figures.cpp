@@ -40,6 +40,13 @@ Json series_json(std::span<const Step> steps, const Describe& describe) {
   return series;
 }
 
+Json log_series_json(std::span<const Sample> samples, bool as_rate) {
+  return series_json(samples, [&](std::span<const Sample> stretch) {
+    const double mean = repeat_of(stretch).mean;
+    return Json{{"number", stretch.back().step}, {as_rate ? "rate" : "ms", as_rate ? Json(1 / mean) : ms_json(mean)}};
+  });
+}
+
 Json left_out_json(std::span<const LeftOutStep> steps) {
   Json list = Json::array();
   for (const LeftOutStep& step : steps.first(std::min(steps.size(), most_points))) {
@@ -108,11 +115,7 @@ Json step_json(std::span<const joblog::JobLog> logs, std::optional<StepWindow> w
       if (step.contains("series")) continue;
       step["found_by"] = log.format;
       step["left_out"] = left_out_json(joblog::steady_steps(log, window).left_out);
-      step["series"] = series_json(std::span(samples), [&](std::span<const Sample> stretch) {
-        const double mean = repeat_of(stretch).mean;
-        return Json{{"number", stretch.back().step},
-                    {as_rate ? "rate" : "ms", as_rate ? Json(1 / mean) : ms_json(mean)}};
-      });
+      step["series"] = log_series_json(samples, as_rate);
     }
   }
   if (paces.empty()) return nullptr;

@@ -160,7 +160,8 @@ void HostGauges::read_nics(double seconds, recording::Sample& sample) {
   };
   for (const std::string& adapter : names_in(std::string(node::rdma_folder))) {
     const std::string ports = fmt::format("{}/{}/ports", node::rdma_folder, adapter);
-    for (const std::string& port : names_in(ports)) read_counters(adapter, ports + "/" + port, rdma_counters);
+    for (const std::string& port : names_in(ports))
+      read_counters(adapter, fmt::format("{}/{}", ports, port), rdma_counters);
   }
   for (const std::string& name : names_in("/sys/class/net")) {
     const std::string folder = "/sys/class/net/" + name;

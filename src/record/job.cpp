@@ -12,11 +12,13 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <termios.h>
 
 #include "base/units.h"
 #include "record/append_file.h"
+#include "record/witness.h"
 
 namespace onpar::record {
 namespace {
@@ -46,6 +48,13 @@ Result<Channel> channel_like(int stream) {
   return Channel{Descriptor(ends[0]), Descriptor(ends[1])};
 }
 
+bool streams_are_joined() {
+  struct stat output{};
+  struct stat errors{};
+  return fstat(STDOUT_FILENO, &output) == 0 && fstat(STDERR_FILENO, &errors) == 0 && output.st_dev == errors.st_dev &&
+         output.st_ino == errors.st_ino;
+}
+
 std::vector<char*> pointers_to(std::vector<std::string>& texts) {
   std::vector<char*> pointers(texts.size() + 1);
   std::ranges::transform(texts, pointers.begin(), [](std::string& text) { return text.data(); });
@@ -65,7 +74,9 @@ bool asks_to_stop(int signal) { return signal == SIGINT || signal == SIGTERM || 
 }  // namespace
 
 Result<Job> Job::start(std::vector<std::string> command, std::vector<std::string> environment) {
-  std::array channels{ONPAR_TRY(channel_like(STDOUT_FILENO)), ONPAR_TRY(channel_like(STDERR_FILENO))};
+  std::array<Channel, 2> channels{ONPAR_TRY(channel_like(STDOUT_FILENO))};
+  // Streams that end in one place share a channel, which keeps their lines in order.
+  if (!streams_are_joined()) channels[1] = ONPAR_TRY(channel_like(STDERR_FILENO));
   Channel report = ONPAR_TRY(make_pipe());
 
   // A closed reader or a file at its size limit must be an error here, and not the end.
@@ -82,7 +93,7 @@ Result<Job> Job::start(std::vector<std::string> command, std::vector<std::string
     prctl(PR_SET_PDEATHSIG, SIGKILL);  // The one signal that cannot be passed on.
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
     dup2(channels[0].theirs.number(), STDOUT_FILENO);
-    dup2(channels[1].theirs.number(), STDERR_FILENO);
+    dup2(channels[channels[1].theirs ? 1 : 0].theirs.number(), STDERR_FILENO);
     execvpe(command[0].c_str(), pointers_to(command).data(), pointers_to(environment).data());
     std::ignore = write_all(report.theirs.number(), system_reason());
     _exit(127);
@@ -100,6 +111,7 @@ Result<Job> Job::start(std::vector<std::string> command, std::vector<std::string
 
 // Each stream has a thread, so that a reader who has stopped reading one holds up neither the other nor a signal.
 int Job::run(const Listener& listener) {
+  Witness witness;
   const Descriptor stop(eventfd(0, EFD_CLOEXEC));
   std::array<std::jthread, 2> pumps;
   for (size_t stream = 0; stream < pumps.size(); ++stream) {
@@ -109,10 +121,10 @@ int Job::run(const Listener& listener) {
     pollfd watched{signals_.number(), POLLIN, 0};
     poll(&watched, 1, 1000);
     for (signalfd_siginfo signal{}; read(signals_.number(), &signal, sizeof signal) > 0;) {
-      // A terminal sends to the whole process group, so the job has those already.
-      const bool is_from_terminal =
-          signal.ssi_code == SI_KERNEL && signal.ssi_signo != SIGHUP && signal.ssi_signo != SIGALRM;
-      if (signal.ssi_signo != SIGCHLD && !is_from_terminal) kill(pid_, static_cast<int>(signal.ssi_signo));
+      const auto number = static_cast<int>(signal.ssi_signo);
+      if (number == SIGCHLD) continue;
+      const bool job_has_it = witness.also_got(number) && getpgid(pid_) == getpgrp();
+      if (!job_has_it) kill(pid_, number);
     }
   }
   eventfd_write(stop.number(), 1);

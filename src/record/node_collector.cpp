@@ -84,6 +84,8 @@ class NodeCollector {
     }
     take_snapshot();
     if (!assignment_.brief().options.wants_profile) return;
+    if (!assignment_.job_outlasts(0s))
+      return assignment_.report({"a CPU profile", "the job ended first", "Record a longer run."});
     const Result<std::string> stacks = profile();
     if (stacks) return assignment_.save("perf-script.txt.gz", deflate_gzip(*stacks), "a CPU profile");
     assignment_.report(
@@ -105,7 +107,6 @@ class NodeCollector {
     const std::optional<std::string> perf = find_program("perf");
     if (!perf) return error("perf is not installed");
     if (assignment_.brief().scratch.empty()) return error("there is no temporary folder");
-    if (!assignment_.job_outlasts(0s)) return error("the job ended first");
     const std::string data = assignment_.brief().scratch + "/perf.data";
     const auto run_perf = [&](std::vector<std::string> words) -> Result<std::string> {
       words.insert(words.begin(), {"env", "DEBUGINFOD_URLS=", *perf});

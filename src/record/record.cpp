@@ -51,8 +51,7 @@ Result<std::string> make_task_folder(const std::string& folder) {
     if (!task) task = parse_integer(environment_variable(name).value_or(""));
   }
   for (int copy = 1;; ++copy) {
-    const std::string path =
-        fmt::format("{}/task{}{}", host, task.value_or(0), copy == 1 ? "" : fmt::format(".{}", copy));
+    std::string path = fmt::format("{}/task{}{}", host, task.value_or(0), copy == 1 ? "" : fmt::format(".{}", copy));
     if (mkdir(path.c_str(), 0777) == 0) return path;
     if (errno != EEXIST) return error("{}", system_reason());
   }

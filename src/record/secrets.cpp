@@ -19,16 +19,20 @@ constexpr const char* known_forms =
     R"((^|[^\w]))"
     R"((?:hf_|gh[pousr]_|github_pat_|glpat-|nvapi-|sk-|xox[abprs]-|AKIA|ASIA|eyJ)[\w.-]{16,})"
     R"(|(://[^/\s:@]+:)[^/\s@]+@)"
-    R"(|((?i:bearer|(?:password|passwd|secret|api[_-]?key|access[_-]?key|(?:hf|hub|auth|access|api)[_-]token)["']?[ .]*[:=]?) *["']?)[\w+/=.~-]{12,})";
+    R"(|((?i:bearer|(?:password|passwd|secret|api[_-]?key|access[_-]?key|(?:hf|hub|auth|access|api)[_-]token)["']?[ .]*[:=]?|\btoken["']? *[:=]) *["']?)[\w+/=.~-]{12,})";
 
-bool names_a_secret(std::string_view name) {
+bool names_a_secret(std::string_view name, std::string_view value) {
   std::string lower = lower_case(name);
-  std::ranges::replace_if(lower, [](char letter) { return letter < 'a' || letter > 'z'; }, ' ');
-  constexpr std::array endings{"token", "secret", "password",   "passwd",      "passphrase",
-                               "key",   "auth",   "credential", "credentials", "cookie"};
+  const auto is_no_letter = [](char byte) { return byte < 'a' || byte > 'z'; };
+  std::ranges::replace_if(lower, is_no_letter, ' ');
+  // SORT_KEY=throughput and the shell's PWD would mask a log's own words.
+  const bool is_a_word = value.size() < 16 && std::ranges::none_of(value, is_no_letter);
   return std::ranges::any_of(words(lower), [&](std::string_view word) {
-    return word == "pass" || word == "pat" ||
-           std::ranges::any_of(endings, [&](std::string_view ending) { return word.ends_with(ending); });
+    constexpr std::array endings{"token",  "secret",     "password",    "passwd", "passphrase",
+                                 "apikey", "credential", "credentials", "cookie"};
+    if (std::ranges::any_of(endings, [&](std::string_view ending) { return word.ends_with(ending); })) return true;
+    if (word.ends_with("key") || word.ends_with("auth")) return !is_a_word;
+    return word == "pass" || word == "pat" || word == "pw" || (word == "pwd" && !value.starts_with('/'));
   });
 }
 
@@ -68,7 +72,7 @@ Secrets::Secrets(std::span<const std::string> environment, std::span<const std::
 }
 
 void Secrets::consider(std::string_view name, std::string_view value) {
-  const bool is_named = names_a_secret(name);
+  const bool is_named = names_a_secret(name, value);
   for (std::string_view part : split(value, '\n')) {
     part = trim(part);
     while (part.starts_with('"') || part.starts_with('\'')) part.remove_prefix(1);

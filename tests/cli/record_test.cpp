@@ -73,6 +73,18 @@ TEST_F(Record, SignalsReachTheJobAndItsAnswerComesBack) {
   EXPECT_THAT(recorded("recording.json"), HasSubstr(R"("exit_code": 143)"));
 }
 
+TEST_F(Record, ASignalToTheWholeGroupArrivesOnce) {
+  const Finished finished = run(R"(set -m
+    "$onpar" record -o out -- sh -c 'trap "echo got; touch got" TERM; sleep 0.5; touch ready; until [ -e go ]; do sleep 0.01; done' &
+    await ready; kill -TERM -- -$!; await got; sleep 0.5; touch go; wait $!)");
+  EXPECT_EQ(finished.output, "got\n");
+}
+
+TEST_F(Record, JoinedStreamsKeepTheirOrder) {
+  EXPECT_THAT(run(R"(record -- sh -c 'echo 1; echo 2 >&2; echo 3; echo 4 >&2' 2>&1)").output,
+              testing::StartsWith("1\n2\n3\n4\n"));
+}
+
 TEST_F(Record, AGrandchildNeitherHoldsItUpNorLosesItsOutput) {
   const Finished finished = run(R"(record -- sh -c '(until [ -e go ]; do sleep 0.05; done; echo late) & echo early'
     echo returned; touch go)");

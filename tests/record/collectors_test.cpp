@@ -14,9 +14,10 @@ using testing::ElementsAre;
 using testing::Pair;
 
 std::string masked(std::string line) {
-  const std::vector<std::string> environment{"WANDB_API_KEY=wandb-value", "MAX_TOKEN=131072",
-                                             "TOKENIZER=llama-tokenizer", "ODD=k3J9x0Qm2Lp8Zt5Vb7Nc1R",
-                                             "SSH_KEY=line-one\nline-two"};
+  const std::vector<std::string> environment{"WANDB_API_KEY=wandb-value",  "MAX_TOKEN=131072",
+                                             "SORT_KEY=consumed",          "PWD=/home/job",
+                                             "DB_PW=short-value",          "TOKENIZER=llama-tokenizer",
+                                             "ODD=k3J9x0Qm2Lp8Zt5Vb7Nc1R", "SSH_KEY=line-one\nline-two"};
   const std::vector<std::string> command{
       "sh", "-c", "train --hub-token 'quoted-value' --name plain-name model.api_key=hydra-value"};
   Secrets(environment, command).mask(line);
@@ -24,17 +25,19 @@ std::string masked(std::string line) {
 }
 
 TEST(Secrets, AreKnownByNameByLookOrByForm) {
-  for (const char* secret : {"wandb-value", "k3J9x0Qm2Lp8Zt5Vb7Nc1R", "line-two", "quoted-value", "hydra-value",
-                             "hf_madeUpMadeUpMadeUpMadeUp"}) {
+  for (const char* secret : {"wandb-value", "k3J9x0Qm2Lp8Zt5Vb7Nc1R", "line-two", "short-value", "quoted-value",
+                             "hydra-value", "hf_madeUpMadeUpMadeUpMadeUp"}) {
     EXPECT_EQ(masked(fmt::format("a '{}' b", secret)), "a '[secret]' b");
   }
+  EXPECT_EQ(masked("token: madeUPmadeUPmade"), "token: [secret]");
   EXPECT_EQ(masked("Authorization: Bearer made.up.made.up"), "Authorization: Bearer [secret]");
   EXPECT_EQ(masked("clone https://me:made-up@example.org/x"), "clone https://me:[secret]example.org/x");
   EXPECT_EQ(masked("  wandb_api_key ...... read-from-a-file"), "  wandb_api_key ...... [secret]");
 }
 
 TEST(Secrets, LeaveALogsOwnWordsAlone) {
-  const std::string line = "plain-name llama-tokenizer | consumed tokens: 131072 | task-specific_learning_rate 1e-5";
+  const std::string line =
+      "/home/job plain-name llama-tokenizer | consumed tokens: 131072 | task-specific_learning_rate 1e-5";
   EXPECT_EQ(masked(line), line);
 }
 

@@ -142,16 +142,18 @@ std::optional<uint64_t> eight_digits(const char* text) {
 
 Extent value_extent(std::string_view text) {
   using enum Extent::Kind;
-  if (!text.empty() && !contains("{[\"", text.substr(0, 1))) return scalar_extent(text);
+  if (!contains("{[\"", text.substr(0, 1))) return scalar_extent(text);
   std::string closers;
   for (size_t at = 0; at < text.size(); ++at) {
     const char byte = text[at];
     if (byte == '"') {
       at = next_quote(text, at + 1);
-      if (at == none || skip_space(text, at + 1) == text.size()) return {};
-      if (!contains(",:}]", text.substr(skip_space(text, at + 1), 1))) return {malformed};
+      const size_t next = skip_space(text, std::min(at, text.size() - 1) + 1);
+      if (next == text.size()) return {};
+      if (!contains(",:}]", text.substr(next, 1))) return {malformed};
     } else if (byte == '{' || byte == '[') {
-      if (closers.ends_with('}') && !holds(text, last_non_space_before(text, at), ':')) return {malformed};
+      const bool lacks_key = closers.ends_with('}') && !holds(text, last_non_space_before(text, at), ':');
+      if (lacks_key) return {malformed};
       if (closers.size() == max_json_depth) return {too_deep};
       closers += byte == '{' ? '}' : ']';
     } else if (byte == '}' || byte == ']') {
