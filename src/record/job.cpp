@@ -74,7 +74,8 @@ bool asks_to_stop(int signal) { return signal == SIGINT || signal == SIGTERM || 
 }  // namespace
 
 Result<Job> Job::start(std::vector<std::string> command, std::vector<std::string> environment) {
-  std::array<Channel, 2> channels{ONPAR_TRY(channel_like(STDOUT_FILENO))};
+  std::array<Channel, 2> channels;
+  channels[0] = ONPAR_TRY(channel_like(STDOUT_FILENO));
   // Streams that end in one place share a channel, which keeps their lines in order.
   if (!streams_are_joined()) channels[1] = ONPAR_TRY(channel_like(STDERR_FILENO));
   Channel report = ONPAR_TRY(make_pipe());
