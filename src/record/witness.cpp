@@ -19,7 +19,7 @@ void Witness::start() {
   pid_ = pipe2(ends.data(), O_CLOEXEC) == 0 ? fork() : -1;
   if (pid_ == 0) {
     dup2(ends[0], STDIN_FILENO);
-    close(STDOUT_FILENO);
+    dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
     close(STDERR_FILENO);
     execl("/bin/cat", "cat", nullptr);
     _exit(127);
