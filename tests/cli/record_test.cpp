@@ -64,7 +64,7 @@ TEST_F(Record, AJobThatCannotStartIsAWrongCall) {
 TEST_F(Record, SignalsReachTheJobAndItsAnswerComesBack) {
   for (const char* signal : {"TERM", "INT", "USR1"}) {
     const Finished finished = run(fmt::format(R"(rm -f ready; set -m
-      "$onpar" record -o out -- sh -c 'trap "echo saved; exit 3" {0}; touch ready; while :; do sleep 0.05; done' &
+      env --default-signal "$onpar" record -o out -- sh -c 'trap "echo saved; exit 3" {0}; touch ready; while :; do sleep 0.05; done' &
       await ready; kill -{0} $!; wait $!)",
                                               signal));
     EXPECT_EQ(std::pair(finished.exit_code, finished.output), std::pair(3, std::string("saved\n"))) << signal;
