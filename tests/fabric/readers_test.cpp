@@ -63,7 +63,8 @@ TEST(TestsText, LaunchersAndPastingChangeNothing) {
   const std::string clean = clean_run();
   for (const std::string prefix :
        {" 0: ", "10: ", "[1,0]<stdout>:", "[job,0]<stdout>: ", "[0] ", "[rank0]:", "> ", "2026-01-02T03:04:05.678Z "}) {
-    EXPECT_EQ(figures_of(prefix + replaced(clean, "\n", "\n" + prefix)), figures_of(clean)) << prefix;
+    const std::string rest = replaced(clean, "\n", "\n" + prefix);
+    EXPECT_EQ(figures_of(prefix + rest), figures_of(clean)) << prefix;
   }
   for (const std::string prefix : {"10: ", " 0: ", "[1,0]<stdout>:", "[0] "}) {
     const std::string inside = replaced(replaced(clean, "\n", "\n" + prefix), "      -1", "      -1" + prefix);
@@ -105,8 +106,8 @@ TEST(TestsText, ReadsTheLayoutOf2017InMilliseconds) {
       "   134217728      33554432   float     sum    2.684  50.00  87.50    2e-07    2.684  50.00  87.50    2e-07\n";
   const std::string headings =
       "#      bytes             N    type      op     time  algbw  busbw      res     time  algbw  busbw      res\n";
-  for (const std::string& text :
-       {"#   Rank  0 on dgx device  0 [0x05] Tesla V100-SXM2-16GB\n" + headings + rows, rows}) {
+  const std::string whole = "#   Rank  0 on dgx device  0 [0x05] Tesla V100-SXM2-16GB\n" + headings + rows;
+  for (const std::string& text : {whole, rows}) {
     const CollectiveRun run = observed(text).runs.at(0);
     EXPECT_EQ(std::tie(run.collective, run.ranks, run.failed_checks), std::tuple(all_reduce, 8, 0));
     EXPECT_DOUBLE_EQ(run.rows.at(0).timing.time_us, 2684);
@@ -173,8 +174,9 @@ TEST(TestsText, SplitGroupsHaveTheirOwnSizeAndCeiling) {
 TEST(TestsText, TellsLoneProcessesFromARunThatDiedSilently) {
   const std::string alone = "1073741824 268435456 float sum -1 800.0 1342.18 0.00 0 0.10 1e+07 0.00 0\n";
   const auto lone = [&](std::string_view host) { return std::string(header) + device_line(0, 0, host, 0); };
-  for (const std::string& text : {lone("a") + lone("b") + alone + alone,
-                                  fmt::format("{0}{2}{3}{1}{2}{3}", lone("a"), lone("b"), alone, footer)}) {
+  const std::string interleaved = lone("a") + lone("b") + alone + alone;
+  for (const std::string& text :
+       {interleaved, fmt::format("{0}{2}{3}{1}{2}{3}", lone("a"), lone("b"), alone, footer)}) {
     const Judgement judgement = judged(observed(text));
     EXPECT_EQ(findings_of(judgement).at(0), "warn nccl.not-distributed");
     EXPECT_EQ(judgement.answer, Verdict::unknown);
@@ -277,8 +279,7 @@ TEST(PairTable, ReadsTheSameHoweverItWasSaved) {
   for (const std::string text : {
            "node_a\tnode_b\tbusbw_GBps\tnote\nn1\tn2\t49.5\t\nn3\tn4\t88\tslow, then fine\n",
            "\xEF\xBB\xBFnode_a,node_b,busbw_GBps\r\nn1,n2,49.5\r\nn3,n4,88",
-           "Pairwise results;;\n;;\nNode A;Node B;Bus bandwidth (GB/s)\nn1;n2;49,5\nn3;n4;88\n;;\nMeasured on "
-           "Monday;;\n",
+           "Pairwise results;;\n;;\nNode A;Node B;Bus bandwidth (GB/s)\nn1;n2;49,5\nn3;n4;88\n;;\nOn Monday;;\n",
            "\"src\",\"dst\",\"bw\"\n\"n1\",\"n2\",\"49,5\"\n\"n3\",\"n4\",\"88,0\"\n",
            "# host1  host2  busbw (GB/s)\nn1     n2     49.5\nn3     n4     88\n",
            "| client | server | Gb/s |\n|---|---|--:|\n| n1 | n2 | 396 |\n| n3 | n4 | 704 |\n",
