@@ -15,7 +15,7 @@ include(cmake/folders.cmake)
 
 # In layer order: a folder may use only those before it.
 set(folders base system hardware result trace joblog profile fabric gpu node recording certificate report
-            diagnose record bench plan load cli)
+            diagnose record bench plan load tune diff cli)
 foreach(folder IN LISTS folders)
   add_subdirectory(src/${folder})
 endforeach()

@@ -10,6 +10,7 @@
 #include "bench/judge.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/progress.h"
 #include "report/bench_view.h"
 #include "system/environment.h"
 #include "system/files.h"
@@ -129,11 +130,6 @@ Result<bench::Task> task_of(const bench::Settings& settings, const Arguments& ar
         task.index, task.count, task.launcher);
   }
   return task;
-}
-
-void show_progress(std::string_view text) {
-  if (isatty(STDERR_FILENO) == 0 || environment_variable("TERM") == "dumb") return;
-  std::fputs(fmt::format("\r\x1b[K{}", shortened(printable(text), 79)).c_str(), stderr);
 }
 
 Result<ExitCode> list_tests() {

@@ -9,6 +9,7 @@ namespace onpar::cli {
 Command audit_command();
 Command bench_command();
 Command diagnose_command();
+Command diff_command();
 Command explain_command();
 Command keygen_command();
 Command load_command();
@@ -17,6 +18,7 @@ Command record_command();
 Command report_command();
 Command sign_command();
 Command snapshot_command();
+Command tune_command();
 Command verify_command();
 
 // Run by onpar itself, in child processes.

@@ -1,0 +1,47 @@
+#include "certificate/saved_result.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "diff/diff.h"
+#include "report/diff_view.h"
+#include "system/files.h"
+
+namespace onpar::cli {
+namespace {
+
+Result<ExitCode> run(const Arguments& arguments) {
+  constexpr size_t screenful = 30;
+  const auto trusted = ONPAR_TRY(certificate::load_trusted_keys(arguments.values(trust_flag.name)));
+  std::vector<Json> documents;
+  std::vector<Input> inputs;
+  for (const char* side : {"OLD", "NEW"}) {
+    std::string path = arguments.value(side).value_or("");
+    if (is_folder(path)) path += "/result.json";
+    Content content = ONPAR_TRY(about(path, open_content(path)));
+    certificate::SavedResult saved = ONPAR_TRY(about(path, read_saved_result(content, trusted)));
+    inputs.push_back({.name = path, .kind = saved.kind(), .is_reference = inputs.empty(), .note = saved.note()});
+    documents.push_back(std::move(saved.document));
+  }
+  const Json document = ONPAR_TRY(diff::compare(documents[0], documents[1], std::move(inputs)));
+  ONPAR_TRY(save(document, arguments));
+  ONPAR_TRY(print(arguments.has(json_flag.name)
+                      ? json_text(document)
+                      : report::diff_text(document, terminal_style(), arguments.has("--all") ? SIZE_MAX : screenful)));
+  return ExitCode::pass;
+}
+
+}  // namespace
+
+Command diff_command() {
+  return {.name = "diff",
+          .summary = "Show what changed between two results of one command",
+          .flags = {{"OLD", Takes::one, "", "A saved result, a certificate, or a folder that holds result.json", true},
+                    {"NEW", Takes::one, "", "The same, from later", true},
+                    {"--all", Takes::nothing, "", "Show every figure that changed, not only the 30 largest changes"},
+                    trust_flag,
+                    json_flag,
+                    output_flag},
+          .examples = "  onpar diff before.json after.json\n  onpar diff tuning-2.27/ tuning-2.28/",
+          .run = run};
+}
+
+}  // namespace onpar::cli

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/json_fwd.h"
+#include "cli/command.h"
+
+// What the subcommands of tune share.
+namespace onpar::cli {
+
+Command tune_job_command();
+
+inline constexpr Flag root_flag{"--root", Takes::one, "DIR", "Where the host's / is mounted, from inside a container"};
+inline constexpr Flag memory_flag{"--memory", Takes::one, "FILE",
+                                  "The memory of fixes (~/.local/share/onpar/fixes.db)"};
+
+/// Saves FOLDER/result.json unless the folder is empty, prints the result, and gives its exit code.
+Result<ExitCode> deliver_tuning(const Json& document, const std::string& folder, const Arguments& arguments);
+
+}  // namespace onpar::cli

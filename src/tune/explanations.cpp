@@ -1,0 +1,52 @@
+#include "tune/explanations.h"
+
+namespace onpar::tune {
+
+std::vector<Explanation> explanations() {
+  return {
+      {"tune.kept", "A change made it faster",
+       "It was chosen on some runs, and was then faster beyond the noise on fresh ones that alternated with runs "
+       "without it.",
+       "Use the files that the tuner wrote."},
+      {"tune.rejected", "A change crashed, hung, had no effect or changed the output",
+       "One such trial rules a change out, however fast it was. The search goes on with the next.",
+       "Nothing needs doing. The trial's output is in the tuner's folder."},
+      {"tune.needs-tolerance", "A faster change differs only by rounding",
+       "Another algorithm or thread count sums in another order. A difference of up to a thousandth counts as "
+       "rounding.",
+       "If that is acceptable, tune again with --tolerance."},
+      {"tune.output-unchecked", "Nothing showed that the output stayed the same",
+       "A change can make a job faster by making it do less. Only its losses or an output file can rule that out.",
+       "Give --same-output FILE, or log the loss."},
+      {"tune.output-varies", "The job's output differs between identical runs",
+       "A change's effect on the output cannot then be told from the job's own variation, so nothing is kept.",
+       "Seed the job and make it deterministic, or name a --same-output file that holds no times or dates."},
+      {"tune.job-resumes", "The job goes on from a checkpoint when it is repeated",
+       "Each trial would then do other work, and move a real run's checkpoints on. The search stops at the first sign.",
+       "Point the job's checkpoints at {TRIAL_DIR}, which is new for each trial."},
+      {"tune.baseline-failed", "The baseline could not be measured", "There is nothing to compare a change with.",
+       "Read the output that the finding names. A long job needs --steps, or a longer --trial-timeout."},
+      {"tune.unfinished", "The search ended before it had decided everything",
+       "What it kept by then was confirmed in full. The rest is not known to be useless.",
+       "Run the same command again: a job's search goes on where it stopped."},
+      {"tune.wrong-data", "A collective gave wrong numbers",
+       "The data is checked in every measurement, with values that add up exactly in any order. No tuning is written.",
+       "Run `onpar bench nccl` on these nodes, and take them out of service if it fails too."},
+      {"tune.plugin-differs", "Not every rank would load the same tuning",
+       "Ranks that choose different algorithms for one collective hang the job.",
+       "Copy the whole folder to the same path on every node, and check again."},
+  };
+}
+
+Finding finding(std::string_view id, Status status, std::string subject, std::string summary, std::string fix) {
+  for (const Explanation& each : explanations()) {
+    if (each.id == id && fix.empty()) fix = each.fix;
+  }
+  return {.id = std::string(id),
+          .status = status,
+          .subject = std::move(subject),
+          .summary = std::move(summary),
+          .fix = std::move(fix)};
+}
+
+}  // namespace onpar::tune

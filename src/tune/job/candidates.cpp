@@ -1,0 +1,123 @@
+#include "tune/job/candidates.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+#include "joblog/fields.h"
+#include "system/environment.h"
+#include "system/files.h"
+
+namespace onpar::tune {
+namespace {
+
+enum class Needs { nothing, gpu, rdma, symptom };
+
+struct Fix {
+  std::string_view name;
+  std::string_view value;
+  Needs needs;
+  std::string_view symptoms;  ///< The findings that it may cure.
+};
+
+constexpr std::array known_fixes{
+    Fix{prefetch_setting, "on", Needs::gpu, "step.exposed-transfer step.pageable-copy"},
+    Fix{"CUDA_LAUNCH_BLOCKING", "0", Needs::symptom, "runtime.debug-variables trace.blocking-launches"},
+    Fix{bind_setting, "node", Needs::gpu, "numa.rank-binding numa.remote-memory nccl.affinity step.launch-bound"},
+    Fix{bind_setting, "cores", Needs::gpu, "cpu.shared-cores step.jitter step.straggler"},
+    Fix{bind_setting, "apart", Needs::gpu, "cpu.shared-cores sampled.cpu-wait step.jitter step.host-stall"},
+    Fix{"OMP_NUM_THREADS", "1", Needs::nothing, "profile.cpu-quota profile.lock-contention step.launch-bound"},
+    Fix{"OMP_NUM_THREADS", "4", Needs::nothing, "step.input-stall"},
+    Fix{"OMP_WAIT_POLICY", "PASSIVE", Needs::symptom, "profile.cpu-quota profile.lock-contention"},
+    Fix{"MALLOC_TOP_PAD_", "268435456", Needs::nothing, "profile.page-faults profile.tlb-shootdowns"},
+    Fix{"PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True", Needs::gpu, "step.host-sync step.jitter"},
+    Fix{"CUDA_DEVICE_MAX_CONNECTIONS", "1", Needs::symptom, "step.exposed-comm"},
+    Fix{"CUDA_DEVICE_MAX_CONNECTIONS", "32", Needs::gpu, "step.exposed-comm"},
+    Fix{"TORCH_NCCL_HIGH_PRIORITY", "1", Needs::symptom, "step.exposed-comm"},
+    Fix{"NCCL_IB_QPS_PER_CONNECTION", "4", Needs::rdma, "net.queue-pairs step.exposed-comm"},
+    Fix{"NCCL_NET_GDR_LEVEL", "SYS", Needs::symptom, "nccl.no-gpudirect"},
+    Fix{"NCCL_NVLS_ENABLE", "1", Needs::symptom, "nccl.no-nvls"},
+    Fix{"NCCL_P2P_DISABLE", "0", Needs::symptom, "nccl.no-p2p"},
+};
+
+/// A memory can come from anyone, so it adds only tuning variables with plain values, and none that loads code.
+bool may_come_from_memory(const Change& change) {
+  constexpr std::array prefixes{"NCCL_", "OMP_", "MKL_", "MALLOC_", "PYTORCH_CUDA_", "TORCH_NCCL_", "CUDA_DEVICE_MAX_"};
+  constexpr std::array forbidden{"PLUGIN", "FILE", "LIB", "_ID", "ADDR", "PATH"};
+  const auto is_plain = [](char byte) { return joblog::is_word_byte(byte) || contains(":,", {&byte, 1}); };
+  return std::ranges::any_of(prefixes, [&](const char* prefix) { return change.name.starts_with(prefix); }) &&
+         std::ranges::none_of(forbidden, [&](const char* part) { return contains(change.name, part); }) &&
+         std::ranges::all_of(change.name, joblog::is_word_byte) && std::ranges::all_of(change.value, is_plain);
+}
+
+}  // namespace
+
+Result<Knob> parse_knob(std::string_view text) {
+  const size_t equals = text.find('=');
+  Knob knob{std::string(trim(text.substr(0, equals))), {}};
+  if (equals == std::string_view::npos || knob.name.empty() || is_digit(knob.name[0]) ||
+      !std::ranges::all_of(knob.name, joblog::is_word_byte)) {
+    return error("'{}' is not a variable's name and its values, such as WORKERS=2,4,8", shortened(text, 60));
+  }
+  if (knob.name == "TRIAL_DIR") return error("TRIAL_DIR is set by the tuner");
+  std::string value;
+  for (const std::string_view part : split(text.substr(equals + 1), ',')) {
+    value += part;
+    if (value.ends_with('\\')) {
+      value.back() = ',';
+      continue;
+    }
+    if (std::ranges::count(knob.values, trim(value)) == 0) knob.values.emplace_back(trim(value));
+    value.clear();
+  }
+  if (knob.values.size() < 2) return error("{} needs two values or more; the first is the baseline", knob.name);
+  return knob;
+}
+
+JobTraits traits_of(const JobRequest& request, const std::vector<Gpu>& gpus) {
+  constexpr std::array<std::string_view, 3> launchers{"srun", "mpirun", "mpiexec"};
+  const bool is_remote = std::ranges::count(launchers, base_name(request.command.front())) > 0;
+  return {is_remote || !gpus.empty(), is_remote, is_folder(request.root + "/dev/infiniband")};
+}
+
+std::vector<Change> candidates(const JobRequest& request, const JobTraits& traits, std::span<const HostChange> host,
+                               std::span<const Attempt> attempts, const Circumstances& here) {
+  std::vector<Change> changes;
+  for (const Knob& knob : request.knobs) {
+    for (const std::string& value : std::span(knob.values).subspan(1)) changes.push_back({knob.name, value});
+  }
+  const auto offer = [&](const Change& change) {
+    if (!request.only_knobs && std::ranges::count(request.knobs, change.name, &Knob::name) == 0 &&
+        std::ranges::count(changes, change) == 0 && environment_variable(change.name.c_str()) != change.value) {
+      changes.push_back(change);
+    }
+  };
+  const auto is_shown = [&](const auto& symptoms) {
+    return std::ranges::find_first_of(symptoms, here.symptoms) != symptoms.end();
+  };
+  if (!request.nccl_tuning.empty()) changes.push_back({std::string(nccl_setting), request.nccl_tuning});
+  for (const bool needs_symptom : {true, false}) {
+    for (const Fix& fix : known_fixes) {
+      const bool applies = fix.needs == Needs::nothing || (fix.needs == Needs::gpu && traits.has_gpu) ||
+                           (fix.needs == Needs::rdma && traits.has_rdma);
+      if (needs_symptom ? is_shown(words(fix.symptoms)) : applies)
+        offer({std::string(fix.name), std::string(fix.value)});
+    }
+    for (const HostChange& each : host) {
+      if (!needs_symptom || is_shown(each.symptoms)) offer(each.change);
+    }
+  }
+  for (const Attempt& attempt : attempts) {
+    if (attempt.outcome == name_of(Fate::kept) && may_come_from_memory(attempt.change)) offer(attempt.change);
+  }
+  order_by_promise(changes, attempts, here);
+  return changes;
+}
+
+std::string_view proof_of(std::string_view setting) {
+  if (setting == prefetch_setting) return "onpar: prefetching";
+  if (setting == bind_setting) return "onpar: bound";
+  return "";
+}
+
+}  // namespace onpar::tune

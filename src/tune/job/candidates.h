@@ -1,0 +1,34 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tune/host/settings.h"
+#include "tune/job/request.h"
+#include "tune/memory.h"
+
+namespace onpar::tune {
+
+inline constexpr std::string_view prefetch_setting = "ONPAR_PREFETCH";
+inline constexpr std::string_view bind_setting = "ONPAR_BIND";
+inline constexpr std::string_view nccl_setting = "ONPAR_NCCL_TUNING";
+
+/// What the job may use. Under a launcher that starts it on other nodes, this node's GPUs say nothing.
+struct JobTraits {
+  bool has_gpu = false;
+  bool is_remote = false;
+  bool has_rdma = false;
+};
+
+JobTraits traits_of(const JobRequest& request, const std::vector<Gpu>& gpus);
+
+/// In the order to try them: what the memory has seen help, the user's knobs, the fixes for the symptoms, the rest.
+std::vector<Change> candidates(const JobRequest& request, const JobTraits& traits, std::span<const HostChange> host,
+                               std::span<const Attempt> attempts, const Circumstances& here);
+
+/// What a job prints once this setting has acted, or nothing if it gives no sign.
+std::string_view proof_of(std::string_view setting);
+
+}  // namespace onpar::tune

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "base/steps.h"
+#include "joblog/step_pattern.h"
+
+namespace onpar::tune {
+
+/// A variable of the user's. The first value is the baseline.
+struct Knob {
+  std::string name;
+  std::vector<std::string> values;
+};
+
+/// From "NAME=a,b,c". A backslash before a comma makes it part of the value.
+Result<Knob> parse_knob(std::string_view text);
+
+struct JobRequest {
+  std::vector<std::string> command;
+  std::vector<Knob> knobs;
+  bool only_knobs = false;
+  bool allow_system = false;
+  std::string root;         ///< Of the host's files; "" for this machine.
+  std::string nccl_tuning;  ///< The folder that `tune nccl` wrote, as an absolute path.
+
+  std::optional<joblog::StepPattern> step_pattern;
+  std::optional<joblog::StepPattern> metric;
+  std::optional<int64_t> steps;  ///< A trial ends after this many.
+  std::string same_output;
+  double tolerance = 0;
+
+  double budget_s = 1800;
+  std::optional<double> trial_timeout_s;
+  std::optional<int64_t> gpus;
+  std::string folder;  ///< Empty to choose one.
+  std::string memory;  ///< Empty for the usual one.
+
+  /// A digest of all that a trial's outcome depends on. A search resumes only if it is unchanged.
+  std::string fingerprint;
+};
+
+}  // namespace onpar::tune

@@ -1,0 +1,195 @@
+#include "tune/job/trials.h"
+
+#include <chrono>
+#include <cmath>
+#include <filesystem>
+
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "certificate/encoding.h"
+#include "system/files.h"
+#include "tune/job/candidates.h"
+#include "tune/job/launcher.h"
+#include "tune/stored.h"
+
+namespace onpar::tune {
+namespace {
+
+namespace fs = std::filesystem;
+using Clock = std::chrono::steady_clock;
+
+/// Another order of summing moves a BF16 loss by about this much in a short run. More is a different result.
+constexpr double rounding_limit = 1e-3;
+
+/// Changes whenever the file is written, so that an earlier trial's output cannot pass for this one's.
+std::string stamp_of(const std::string& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return "";
+  return fmt::format("{} {}.{}", status.st_ino, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+}
+
+Observation failure(Ending ending, std::string reason) { return {.ending = ending, .reason = std::move(reason)}; }
+
+}  // namespace
+
+std::string Trials::place_of(size_t number) const { return fmt::format("{}/trials/{}", folder_, number); }
+
+std::string Trials::measure() const {
+  if (request_.metric) return "metric";
+  return first_ && first_->cost ? "step time" : "wall time";
+}
+
+std::string Trials::output_check() const {
+  if (!request_.same_output.empty()) return "file";
+  return first_ && !first_->losses.empty() ? "losses" : "unchecked";
+}
+
+Result<Reading> Trials::read(const std::string& place) const {
+  const std::string path = place + "/output.log";
+  Content log = ONPAR_TRY(about(path, open_content(path)));
+  return about(path, read_trial_log(log, request_));
+}
+
+Result<void> Trials::recall_first(double seconds) {
+  first_ = ONPAR_TRY(read(place_of(1)));
+  first_seconds_ = seconds;
+  return {};
+}
+
+Result<TrialLaunch> Trials::prepare(const std::string& place, const Settings& settings) {
+  std::error_code ignored;
+  fs::remove_all(place, ignored);
+  const std::string trial_dir = ONPAR_TRY(make_folder(place + "/dir"));
+  ONPAR_TRY(write_script(place + "/launch.sh", launcher_text(request_, settings, folder_ + "/python")));
+  auto should_end = [this, place, next_look = Clock::now()]() mutable {
+    if (should_stop_()) return true;
+    const Clock::time_point now = Clock::now();
+    if (!request_.steps || now < next_look) return false;
+    const Result<Reading> reading = read(place);
+    next_look = Clock::now() + std::max<Clock::duration>(std::chrono::milliseconds(50), 50 * (Clock::now() - now));
+    return reading && reading->steps >= *request_.steps;
+  };
+  const double usual_timeout_s = first_ ? 30 + 5 * first_seconds_ : HUGE_VAL;
+  return TrialLaunch{.command = {"/bin/sh", place + "/launch.sh"},
+                     .variables = {{"TRIAL_DIR", trial_dir}, {"PYTHONUNBUFFERED", "1"}},
+                     .log = place + "/output.log",
+                     .timeout_s = request_.trial_timeout_s.value_or(usual_timeout_s),
+                     .grace_s = first_ ? std::clamp(first_seconds_, 1.0, 15.0) : 5,
+                     .should_end = should_end};
+}
+
+Result<void> Trials::change_host(const Settings& settings) {
+  const std::vector<HostWrite> writes = writes_for(host_, settings);
+  return writes.empty() ? Result<void>() : journal_->apply(writes);
+}
+
+Result<TrialExit> Trials::run_and_restore(const TrialLaunch& launch) {
+  const Result<TrialExit> exit = run_trial_process(launch);
+  if (journal_ != nullptr) ONPAR_TRY(journal_->restore());
+  return exit;
+}
+
+std::optional<Observation> Trials::fault_in(const TrialExit& exit, const Reading& reading,
+                                            const Settings& settings) const {
+  if (exit.kind == TrialExit::Kind::timed_out)
+    return failure(Ending::hung, "it was still running after " + format_duration(1e3 * exit.seconds));
+  if (exit.kind == TrialExit::Kind::exited && exit.code != 0)
+    return failure(Ending::crashed, fmt::format("it ended with exit code {}", exit.code));
+  // A change may itself move the first logged step, but then the baseline has shown that it does not resume.
+  if (first_ && settings.empty() && first_->first_step && reading.first_step > first_->first_step) {
+    return failure(Ending::resumed, fmt::format("it began at step {}, and the first trial at step {}",
+                                                *reading.first_step, *first_->first_step));
+  }
+  if (first_ && reading.speaks_of_resuming && !first_->speaks_of_resuming)
+    return failure(Ending::resumed, "its log speaks of resuming, and the first trial's does not");
+  if (!reading.cost && request_.metric) return failure(Ending::crashed, "no line of its log matches --metric");
+  if (!reading.cost && request_.step_pattern && !request_.metric)
+    return failure(Ending::crashed, "--step-pattern finds no step time in its log");
+  if (!reading.cost && first_ && first_->cost)
+    return failure(settings.empty() ? Ending::resumed : Ending::crashed, "it logged no steps, and the first trial did");
+  if (request_.steps && reading.steps == 0)
+    return failure(Ending::crashed, "its log shows no steps for --steps to count");
+  for (const auto& [name, value] : settings) {
+    if (!proof_of(name).empty() && !reading.proofs.contains(name))
+      return failure(Ending::no_effect, name + " found nothing to act on in this job");
+  }
+  return std::nullopt;
+}
+
+Result<double> Trials::file_difference(const std::string& path) const {
+  const std::string reference = place_of(1) + "/output";
+  if (ONPAR_TRY(about(path, certificate::sha256_of_file(path))) ==
+      ONPAR_TRY(about(reference, certificate::sha256_of_file(reference))))
+    return 0;
+  const Result<std::string> ours = read_text(reference);
+  const Result<std::string> theirs = read_text(path);
+  const double difference = ours && theirs ? difference_between(*ours, *theirs) : HUGE_VAL;
+  return difference > 0 ? difference : HUGE_VAL;  // Equal numbers in other bytes are still not bit for bit.
+}
+
+Result<Observation> Trials::judge_output(const Reading& reading, const std::string& file) const {
+  double difference = 0;
+  if (!file.empty()) difference = ONPAR_TRY(file_difference(file));
+  if (output_check() == "losses")
+    difference = difference_between(first_->losses, reading.losses, request_.steps.has_value());
+  if (difference <= request_.tolerance) return Observation{.difference = difference};
+  const std::string_view what = file.empty() ? "its losses differ" : "its output differs";
+  if (std::isinf(difference)) return failure(Ending::changed_output, fmt::format("{} from the first trial's", what));
+  return Observation{.ending = difference <= rounding_limit ? Ending::rounded : Ending::changed_output,
+                     .difference = difference,
+                     .reason = fmt::format("{} from the first trial's by up to {:.2g} of the value", what, difference)};
+}
+
+Result<std::optional<Observation>> Trials::run(size_t number, const Settings& settings) {
+  const std::string place = place_of(number);
+  const TrialLaunch launch = ONPAR_TRY(prepare(place, settings));
+  const std::string file = filled_in(request_.same_output, request_, settings, launch.variables.at("TRIAL_DIR"));
+  const std::string stamp = stamp_of(file);
+  if (const Result<void> changed = change_host(settings); !changed) {
+    ONPAR_TRY(journal_->restore());
+    return failure(Ending::no_effect, changed.error().message);
+  }
+  const TrialExit exit = ONPAR_TRY(run_and_restore(launch));
+  if (exit.kind == TrialExit::Kind::ended_by_us && should_stop_()) return std::nullopt;
+
+  const Result<Reading> reading = read(place);
+  std::optional<Observation> seen =
+      reading ? fault_in(exit, *reading, settings) : failure(Ending::crashed, reading.error().message);
+  if (!seen && !file.empty() && (!is_regular_file(file) || stamp_of(file) == stamp))
+    seen = failure(first_ ? Ending::changed_output : Ending::crashed, "it did not write the file of --same-output");
+  std::error_code problem;
+  if (!seen) {
+    if (!first_) {
+      if (!file.empty() && !fs::copy_file(file, place + "/output", problem))
+        return error("{}: cannot keep a copy: {}", file, problem.message());
+      first_ = *reading;
+      first_seconds_ = exit.seconds;
+    }
+    seen = ONPAR_TRY(judge_output(*reading, file));
+    seen->cost = first_->cost ? reading->cost.value_or(0) : 1e3 * exit.seconds;
+  }
+  seen->seconds = exit.seconds;
+  fs::remove_all(place + "/dir", problem);  // A hundred trials' checkpoints would fill the disk.
+  return seen;
+}
+
+Result<std::string> Trials::record(const std::string& name, const Settings& settings) {
+  constexpr double recorder_grace_s = 30;
+  const std::string place = fmt::format("{}/trials/{}", folder_, name);
+  const std::string recording = place + "/recording";
+  TrialLaunch launch = ONPAR_TRY(prepare(place, settings));
+  launch.command.insert(launch.command.begin(), {"/proc/self/exe", "record", "-o", recording, "--"});
+  launch.grace_s = recorder_grace_s;
+  launch.timeout_s += recorder_grace_s;
+  if (const Result<void> changed = change_host(settings); !changed) {
+    ONPAR_TRY(journal_->restore());
+    return tl::unexpected(changed.error());
+  }
+  ONPAR_TRY(run_and_restore(launch));
+  std::error_code ignored;
+  fs::remove_all(place + "/dir", ignored);
+  return recording;
+}
+
+}  // namespace onpar::tune

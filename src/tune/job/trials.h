@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "tune/host/settings.h"
+#include "tune/job/reading.h"
+#include "tune/job/trial_process.h"
+
+namespace onpar::tune {
+
+/// Runs the job under given settings, and holds each run against the first. Trial N lives in FOLDER/trials/N.
+class Trials {
+ public:
+  /// `journal` may be null if `host` is empty.
+  Trials(const JobRequest& request, std::string folder, std::span<const HostChange> host, Journal* journal,
+         std::function<bool()> should_stop)
+      : request_(request),
+        folder_(std::move(folder)),
+        host_(host),
+        journal_(journal),
+        should_stop_(std::move(should_stop)) {}
+
+  /// Nothing if it was stopped. An error is the tuner's own trouble, such as a full disk.
+  Result<std::optional<Observation>> run(size_t number, const Settings& settings);
+
+  /// For a search that resumes: reads trial 1 again.
+  Result<void> recall_first(double seconds);
+
+  /// Runs the job under `onpar record`, and gives the recording's folder.
+  Result<std::string> record(const std::string& name, const Settings& settings);
+
+  /// "step time", "metric" or "wall time", and its unit. Known after trial 1.
+  [[nodiscard]] std::string measure() const;
+  [[nodiscard]] std::string unit() const { return first_ && first_->cost ? first_->unit : "ms"; }
+
+  /// "file", "losses" or "unchecked".
+  [[nodiscard]] std::string output_check() const;
+
+ private:
+  [[nodiscard]] std::string place_of(size_t number) const;
+  [[nodiscard]] Result<Reading> read(const std::string& place) const;
+  Result<TrialLaunch> prepare(const std::string& place, const Settings& settings);
+  Result<void> change_host(const Settings& settings);
+  Result<TrialExit> run_and_restore(const TrialLaunch& launch);
+  [[nodiscard]] std::optional<Observation> fault_in(const TrialExit& exit, const Reading& reading,
+                                                    const Settings& settings) const;
+  [[nodiscard]] Result<double> file_difference(const std::string& path) const;
+  [[nodiscard]] Result<Observation> judge_output(const Reading& reading, const std::string& file) const;
+
+  const JobRequest& request_;
+  std::string folder_;
+  std::span<const HostChange> host_;
+  Journal* journal_;
+  std::function<bool()> should_stop_;
+  std::optional<Reading> first_;
+  double first_seconds_ = 0;
+};
+
+}  // namespace onpar::tune

@@ -1,0 +1,267 @@
+#include "tune/job/tuning.h"
+
+#include <chrono>
+#include <filesystem>
+#include <random>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "system/files.h"
+#include "system/process.h"
+#include "tune/job/candidates.h"
+#include "tune/job/launcher.h"
+#include "tune/job/progress.h"
+#include "tune/job/trials.h"
+#include "tune/stored.h"
+
+namespace onpar::tune {
+namespace {
+
+namespace fs = std::filesystem;
+using Clock = std::chrono::steady_clock;
+
+struct Machine {
+  std::vector<Gpu> gpus;
+  JobTraits traits;
+  std::vector<HostChange> host;
+};
+
+Machine survey(const JobRequest& request, JobTuning& tuning) {
+  Machine machine{.gpus = local_gpus()};
+  machine.traits = traits_of(request, machine.gpus);
+  if (!machine.traits.is_remote && !machine.gpus.empty()) {
+    tuning.circumstances = {.chip = machine.gpus[0].name, .driver = machine.gpus[0].driver};
+    tuning.gpus = std::ssize(machine.gpus);
+  }
+  tuning.gpus = request.gpus.value_or(tuning.gpus);
+  if (request.allow_system && machine.traits.is_remote) {
+    tuning.notes.emplace_back(
+        "Host settings were not tried: the job runs on other nodes, and the tuner changes only its own.");
+  } else if (request.allow_system) {
+    machine.host = host_changes(request.root, machine.gpus);
+    if (machine.host.empty()) tuning.notes.emplace_back("This host has no setting left that the tuner could change.");
+  }
+  return machine;
+}
+
+bool can_resume(const std::optional<Progress>& progress, const JobRequest& request) {
+  return progress && !progress->is_finished && progress->fingerprint == request.fingerprint;
+}
+
+/// Without -o, an earlier search's files are never replaced.
+std::string choose_folder(const JobRequest& request) {
+  if (!request.folder.empty()) return request.folder;
+  for (int copy = 1;; ++copy) {
+    std::string name = copy == 1 ? "onpar-tune" : fmt::format("onpar-tune-{}", copy);
+    std::error_code ignored;
+    if (!fs::exists(name, ignored) || can_resume(load_progress(name).value_or(std::nullopt), request)) return name;
+  }
+}
+
+class JobTuner {
+ public:
+  JobTuner(const JobRequest& request, const Surroundings& surroundings)
+      : request_(request), surroundings_(surroundings) {}
+
+  Result<JobTuning> run() && {
+    machine_ = survey(request_, tuning_);
+    Memory memory =
+        ONPAR_TRY(Memory::open(request_.memory.empty() ? ONPAR_TRY(Memory::usual_path()) : request_.memory));
+    ONPAR_TRY(open_journal());
+    tuning_.folder = ONPAR_TRY(make_folder(choose_folder(request_)));
+    const Descriptor hold = ONPAR_TRY(hold_folder(tuning_.folder));
+    trials_.emplace(request_, tuning_.folder, machine_.host, journal_ ? &*journal_ : nullptr,
+                    [this] { return must_stop(); });
+    const bool resumes = ONPAR_TRY(open_folder());
+    ONPAR_TRY(set_output_aside());
+    const Result<void> searched = run_search(resumes, memory);
+    ONPAR_TRY(put_output_back());
+    ONPAR_TRY(searched);
+    ONPAR_TRY(hand_over());
+    if (const Result<int64_t> added = memory.add(attempts_of(tuning_.search, tuning_.circumstances, progress_.id));
+        !added)
+      tuning_.notes.push_back(fmt::format("This search was not remembered: {}.", added.error().message));
+    return std::move(tuning_);
+  }
+
+ private:
+  [[nodiscard]] double seconds_left() const {
+    return request_.budget_s - std::chrono::duration<double>(Clock::now() - started_).count();
+  }
+  [[nodiscard]] bool must_stop() const { return surroundings_.should_stop() || seconds_left() <= 0; }
+  [[nodiscard]] std::string file(std::string_view name) const { return fmt::format("{}/{}", tuning_.folder, name); }
+
+  Result<void> open_journal() {
+    if (is_regular_file(Journal::path_under(request_.root)))
+      return error(
+          "another search has changed this host's settings. If it is no longer running, run `onpar tune restore`");
+    if (!machine_.host.empty())
+      journal_.emplace(ONPAR_TRY(about("--allow-system needs root", Journal::open(request_.root))));
+    return {};
+  }
+
+  /// Whether there is a search to go on with.
+  Result<bool> open_folder() {
+    std::optional<Progress> saved = ONPAR_TRY(load_progress(tuning_.folder));
+    std::error_code ignored;
+    if (!saved && !fs::is_empty(tuning_.folder, ignored))
+      return error("-o: {} holds files that are not from a search. Give a new or empty folder", tuning_.folder);
+    const bool resumes = can_resume(saved, request_) && !saved->observations.empty();
+    if (resumes) {
+      progress_ = *std::move(saved);
+      tuning_.resumed_trials = progress_.observations.size();
+      ONPAR_TRY(trials_->recall_first(progress_.observations.front().seconds));
+    } else {
+      for (const char* name : {"trials", "launch.sh", "host-settings.sh", "result.json"})
+        fs::remove_all(file(name), ignored);
+      std::random_device random;
+      progress_ = {.fingerprint = request_.fingerprint, .id = fmt::format("{:08x}{:08x}", random(), random())};
+      ONPAR_TRY(save_progress(tuning_.folder, progress_));
+    }
+    ONPAR_TRY(write_python_modules(file("python")));
+    return resumes;
+  }
+
+  /// Trials write over the file, the wrong ones too. A copy from a tuner that was killed is the older one, and stays.
+  Result<void> set_output_aside() {
+    std::error_code failure;
+    if (is_regular_file(request_.same_output))
+      fs::copy_file(request_.same_output, file("output-before"), fs::copy_options::skip_existing, failure);
+    if (failure) return error("{}: cannot keep a copy: {}", request_.same_output, failure.message());
+    return {};
+  }
+
+  /// The user's own file if there was one, or else the baseline's.
+  Result<void> put_output_back() {
+    const std::string earlier = file("output-before");
+    const std::string source = is_regular_file(earlier) ? earlier : file("trials/1/output");
+    if (request_.same_output.empty() || contains(request_.same_output, "{") || !is_regular_file(source)) return {};
+    std::error_code failure;
+    fs::copy_file(source, request_.same_output, fs::copy_options::overwrite_existing, failure);
+    if (failure) return error("{}: cannot put it back from {}: {}", request_.same_output, source, failure.message());
+    fs::remove(earlier, failure);
+    return {};
+  }
+
+  /// Null if it could not be made, which a note then says.
+  Json diagnosis(const std::string& name, const Settings& settings) {
+    surroundings_.show_progress(fmt::format("recording the job {} tuning", name));
+    const auto diagnose = [&]() -> Result<Json> {
+      const std::string recording = ONPAR_TRY(trials_->record(name, settings));
+      const Finished run =
+          ONPAR_TRY(run_process({{"/proc/self/exe", "diagnose", recording, "--json"}, std::chrono::minutes(2)}));
+      if (run.output.empty()) return error("see {}", file("trials/" + name));
+      return parse_json(run.output);
+    };
+    Result<Json> document = diagnose();
+    if (!document)
+      tuning_.notes.push_back(
+          fmt::format("The run {} tuning could not be diagnosed: {}.", name, document.error().message));
+    return document ? *std::move(document) : Json();
+  }
+
+  static std::optional<StepSplit> split_of(const Json& diagnosis) {
+    return split_in(member(member(member(diagnosis, "diagnose"), "run"), "step"));
+  }
+
+  void record_baseline() {
+    const Json document = diagnosis("before", {});
+    progress_.before = split_of(document);
+    const Json& environment = member(document, "environment");
+    for (const char* library : {"nccl", "cuda"}) {
+      const std::string version = text_at(environment, library);
+      if (progress_.library.empty() && !version.empty()) progress_.library = fmt::format("{} {}", library, version);
+    }
+    for (const Json& finding : array_at(document, "findings")) {
+      const std::string status = text_at(finding, "status");
+      if (status == "fail" || status == "warn") progress_.symptoms.push_back(text_at(finding, "id"));
+    }
+  }
+
+  Result<std::optional<Observation>> next_trial(Phase phase, const Settings& settings) {
+    const size_t number = ++trial_count_;
+    if (number <= progress_.observations.size()) return progress_.observations[number - 1];
+    const double usual_s = progress_.observations.empty() ? 0 : progress_.observations.front().seconds;
+    if (must_stop() || seconds_left() < usual_s) return std::nullopt;
+    std::vector<std::string> changed;
+    for (const auto& [name, value] : settings) changed.push_back(Change{name, value}.text());
+    surroundings_.show_progress(fmt::format("trial {}, {} of the budget left: {} {}", number,
+                                            format_duration(1e3 * seconds_left()), name_of(phase), join(changed, " ")));
+    const std::optional<Observation> seen = ONPAR_TRY(trials_->run(number, settings));
+    if (seen) progress_.observations.push_back(*seen);
+    ONPAR_TRY(save_progress(tuning_.folder, progress_));
+    return seen;
+  }
+
+  Result<void> run_search(bool resumes, const Memory& memory) {
+    // Trial 1 comes before the recording, since it must be the job's first run to show whether later ones resume.
+    if (!resumes) {
+      const std::optional<Observation> first = ONPAR_TRY(next_trial(Phase::warm_up, {}));
+      trial_count_ = 0;
+      if (first && first->ending == Ending::measured && (!request_.only_knobs || machine_.traits.has_gpu))
+        record_baseline();
+    }
+    tuning_.circumstances.symptoms = progress_.symptoms;
+    tuning_.circumstances.library = progress_.library;
+    if (progress_.changes.empty())
+      progress_.changes =
+          candidates(request_, machine_.traits, machine_.host, ONPAR_TRY(memory.all()), tuning_.circumstances);
+
+    Result<std::optional<Observation>> last = std::nullopt;
+    tuning_.search = search(progress_.changes, [&](Phase phase, const Settings& settings) {
+      last = next_trial(phase, settings);
+      return last.value_or(std::nullopt);
+    });
+    ONPAR_TRY(std::move(last));
+    tuning_.before = progress_.before;
+    if (tuning_.before && !tuning_.search.kept.empty() && !must_stop())
+      tuning_.after = split_of(diagnosis("after", tuning_.search.kept));
+    progress_.is_finished = tuning_.search.stop != Stop::cut_short;
+    return save_progress(tuning_.folder, progress_);
+  }
+
+  Result<void> hand_over() {
+    tuning_.measure = trials_->measure();
+    tuning_.unit = trials_->unit();
+    tuning_.output_check = trials_->output_check();
+    tuning_.was_interrupted = surroundings_.should_stop();
+    const Settings& kept = tuning_.search.kept;
+    std::string commands;
+    for (const HostWrite& write : writes_for(machine_.host, kept))
+      commands += fmt::format("{}  # It was {}.\n", command_text(write), printable(write.old_value));
+    if (!commands.empty())
+      ONPAR_TRY(
+          write_script(file("host-settings.sh"), "#!/bin/sh\n# Run as root. A reboot undoes it.\nset -e\n" + commands));
+    tuning_.has_launcher = tuning_.search.stop == Stop::finished || !kept.empty();
+    if (!tuning_.has_launcher) return {};
+    return write_script(file("launch.sh"), launcher_text(request_, kept, file("python")));
+  }
+
+  const JobRequest& request_;
+  const Surroundings& surroundings_;
+  Clock::time_point started_ = Clock::now();
+  JobTuning tuning_;
+  Machine machine_;
+  Progress progress_;
+  std::optional<Journal> journal_;
+  std::optional<Trials> trials_;
+  size_t trial_count_ = 0;
+};
+
+}  // namespace
+
+Result<JobTuning> plan_job(const JobRequest& request) {
+  JobTuning tuning{.is_dry_run = true};
+  const Machine machine = survey(request, tuning);
+  const std::string path = request.memory.empty() ? Memory::usual_path().value_or("") : request.memory;
+  std::vector<Attempt> attempts;
+  if (is_regular_file(path)) attempts = ONPAR_TRY(ONPAR_TRY(Memory::open(path)).all());
+  tuning.planned = candidates(request, machine.traits, machine.host, attempts, tuning.circumstances);
+  return tuning;
+}
+
+Result<JobTuning> tune_job(const JobRequest& request, const Surroundings& surroundings) {
+  return JobTuner(request, surroundings).run();
+}
+
+}  // namespace onpar::tune

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/json_fwd.h"
+#include "tune/job/request.h"
+#include "tune/memory.h"
+
+namespace onpar::tune {
+
+struct StepSplit {
+  double compute_ms = 0;
+  double exposed_comm_ms = 0;
+  double exposed_transfer_ms = 0;
+  double idle_ms = 0;
+};
+
+/// All that a search of a job came to. The result document is made from it alone.
+struct JobTuning {
+  Search search;
+  Circumstances circumstances;
+  std::string folder;
+  std::string measure;
+  std::string unit;
+  std::string output_check;
+  int64_t gpus = 0;
+  std::optional<StepSplit> before;
+  std::optional<StepSplit> after;
+  std::vector<Change> planned;  ///< Of a dry run.
+  bool is_dry_run = false;
+  bool was_interrupted = false;
+  bool has_launcher = false;
+  size_t resumed_trials = 0;
+  std::vector<std::string> notes;
+};
+
+struct Surroundings {
+  std::function<bool()> should_stop;
+  std::function<void(std::string_view)> show_progress;
+};
+
+/// Lists what would be tried. It runs nothing of the job's, and writes nothing.
+Result<JobTuning> plan_job(const JobRequest& request);
+
+Result<JobTuning> tune_job(const JobRequest& request, const Surroundings& surroundings);
+
+Json document_of(const JobRequest& request, const JobTuning& tuning);
+
+}  // namespace onpar::tune

@@ -1,0 +1,54 @@
+#include "tune/stored.h"
+
+#include <filesystem>
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "system/files.h"
+
+namespace onpar::tune {
+
+Result<std::string> read_text(const std::string& path) {
+  Content content = ONPAR_TRY(about(path, open_content(path)));
+  return about(path, read_all(content, 64 * mib));
+}
+
+Result<Json> read_stored(const std::string& path, std::string_view schema) {
+  Json document = ONPAR_TRY(about(path, parse_json(ONPAR_TRY(read_text(path)))));
+  const std::string found = text_at(document, "schema");
+  if (found == schema) return document;
+  return error("{}: its format is {}, and {} is wanted", path, found.empty() ? "unknown" : shortened(found, 40),
+               schema);
+}
+
+Result<std::string> make_folder(const std::string& path) {
+  std::error_code failure;
+  std::filesystem::create_directories(path, failure);
+  const std::string whole = failure ? "" : std::filesystem::canonical(path, failure).string();
+  if (failure) return error("{}: cannot make the folder: {}", path, failure.message());
+  return whole;
+}
+
+Result<void> write_script(const std::string& path, std::string_view text) {
+  const mode_t earlier = umask(077);
+  const Result<void> written = write_file(path, text);
+  umask(earlier);
+  if (written && chmod(path.c_str(), 0700) != 0)
+    return error("{}: cannot make it executable: {}", path, system_reason());
+  return written;
+}
+
+Result<Descriptor> hold_folder(const std::string& path) {
+  Descriptor folder(open(ONPAR_TRY(make_folder(path)).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!folder) return error("{}: cannot open it: {}", path, system_reason());
+  // Some shared file systems have no locks, which is no reason to refuse.
+  if (flock(folder.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    return error("{}: another onpar tune is using it", path);
+  return folder;
+}
+
+}  // namespace onpar::tune

@@ -1,0 +1,223 @@
+#include <filesystem>
+#include <future>
+
+#include <gmock/gmock.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "support/locations.h"
+#include "support/program.h"
+#include "support/results.h"
+#include "support/scratch.h"
+
+// The jobs print their step times and do not spend them, so no test depends on the machine's speed.
+namespace onpar::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Not;
+using Words = std::vector<std::string>;
+
+constexpr std::string_view steps = R"sh(
+for step in 1 2 3 4 5 6 7 8; do echo "step $((step + ${start:-0})) took ${ms:-100} ms, loss ${loss:-2.500000}"; done
+)sh";
+
+class Tune : public testing::Test {
+ public:
+  void write_job(const std::string& before, const std::string& behind = "") const {
+    scratch.write("job", "cd " + scratch.path() + "\n" + before + std::string(steps) + behind);
+  }
+
+  [[nodiscard]] Words call(std::string_view flags, const std::string& folder = "out") const {
+    Words all{"tune",
+              "job",
+              "--json",
+              "--memory",
+              scratch.file("fixes.db"),
+              "-o",
+              scratch.file(folder),
+              "--step-pattern",
+              R"(step (?P<step>\d+) took (?P<ms>\d+) ms)"};
+    for (const std::string_view word : words(flags)) all.emplace_back(word);
+    all.insert(all.end(), {"--", "sh", scratch.file("job"), "{GOOD}", "{TRIAL_DIR}/a b"});
+    return all;
+  }
+
+  [[nodiscard]] Json tune(std::string_view flags, const std::string& folder = "out") const {
+    const Finished run = run_onpar(call(flags, folder));
+    return value_of(about(run.errors, parse_json(run.output)));
+  }
+
+  static Words outcomes(const Json& document) {
+    Words all;
+    for (const Json& change : document["tune"]["changes"])
+      all.push_back(text_at(change, "id") + " " + text_at(change, "outcome"));
+    return all;
+  }
+
+  Scratch scratch;
+};
+
+TEST_F(Tune, KeepsOnlyWhatIsFasterWithTheSameLosses) {
+  write_job(R"sh([ "$1" = on ] && ms=50
+[ "$WRONG" = on ] && ms=10 loss=2.4
+[ "$ROUND" = on ] && ms=20 loss=2.500001
+[ "$CRASH" = on ] && exit 7
+[ "$HANG" = on ] && { setsid sleep 60 & echo $! >orphan; sleep 60; }
+echo "$2" >argument)sh");
+  const Json result = tune(
+      "--only-knobs --trial-timeout 2s --knob WRONG=off,on --knob CRASH=off,on --knob HANG=off,on "
+      "--knob ROUND=off,on --knob IDLE=off,on --knob GOOD=off,on");
+  EXPECT_THAT(outcomes(result), ElementsAre("WRONG=on rejected", "CRASH=on rejected", "HANG=on rejected",
+                                            "ROUND=on needs_tolerance", "IDLE=on no_gain", "GOOD=on kept"));
+  EXPECT_EQ(result["verdict"], "pass");
+  EXPECT_EQ(result["tune"]["speedup"], 2.0);
+  EXPECT_THAT(text_at(finding_of(result, "tune.needs-tolerance"), "fix"), HasSubstr("--tolerance 1e-06"));
+  EXPECT_FALSE(is_folder("/proc/" + std::string(trim(content_of(scratch.file("orphan"))))));
+  EXPECT_EQ(value_of(parse_json(content_of(scratch.file("out/result.json")))), result);
+
+  const Finished launched =
+      value_of(run_process({{"env", "TRIAL_DIR=/real", scratch.file("out/launch.sh")}, std::chrono::seconds(20)}));
+  EXPECT_THAT(launched.output, HasSubstr("took 50 ms"));
+  EXPECT_EQ(content_of(scratch.file("argument")), "/real/a b\n");
+  EXPECT_THAT(outcomes(tune("--only-knobs --knob ROUND=off,on --tolerance 1e-6")), ElementsAre("ROUND=on kept"));
+}
+
+TEST_F(Tune, StopsWhenTheBaselineDoesNotRepeat) {
+  write_job("echo >>runs; loss=2.50$(wc -l <runs)");
+  const Json result = tune("--only-knobs --knob GOOD=off,on");
+  EXPECT_EQ(result["verdict"], "unknown");
+  EXPECT_THAT(text_at(finding_of(result, "tune.output-varies"), "fix"), HasSubstr("--tolerance 0.001"));
+}
+
+TEST_F(Tune, StopsWhenTheJobResumes) {
+  write_job("[ -f checkpoint ] && start=8; touch checkpoint");
+  const Json result = tune("--only-knobs --knob GOOD=off,on");
+  EXPECT_THAT(ids_with(result, "unknown"), ElementsAre("tune.job-resumes"));
+  EXPECT_EQ(result["tune"]["trials"].size(), 2);
+}
+
+TEST_F(Tune, EndsALongJobAfterItsSteps) {
+  write_job(R"([ "$GOOD" = on ] && ms=50)", "sleep 60");
+  EXPECT_THAT(outcomes(tune("--only-knobs --knob GOOD=off,on --steps 6")), ElementsAre("GOOD=on kept"));
+}
+
+TEST_F(Tune, TakesNoStaleFileForAnOutputAndPutsTheUsersBack) {
+  scratch.write("answer", "mine");
+  write_job(R"(if [ "$LAZY" = on ]; then ms=10; else sleep 0.02; echo 42 >answer; fi)");
+  EXPECT_THAT(outcomes(tune("--only-knobs --knob LAZY=off,on --same-output " + scratch.file("answer"))),
+              ElementsAre("LAZY=on rejected"));
+  EXPECT_EQ(content_of(scratch.file("answer")), "mine");
+}
+
+TEST_F(Tune, GoesOnWhereItWasInterrupted) {
+  write_job(R"sh(echo >>runs; [ "$GOOD" = on ] && ms=50
+[ $(wc -l <runs) = 7 ] && kill -USR1 $PPID && sleep 60)sh");
+  EXPECT_THAT(ids_with(tune("--only-knobs --knob GOOD=off,on"), "unknown"), ElementsAre("tune.unfinished"));
+  const Json result = tune("--only-knobs --knob GOOD=off,on");
+  EXPECT_THAT(outcomes(result), ElementsAre("GOOD=on kept"));
+  EXPECT_EQ(result["tune"]["resumed_trials"], 6);
+  EXPECT_EQ(content_of(scratch.file("runs")).size(), result["tune"]["trials"].size() + 1);
+}
+
+TEST_F(Tune, ChangesTheHostOnlyWhenAllowedAndRestoresItAfterAKill) {
+  const std::string setting = scratch.write("root/proc/sys/kernel/numa_balancing", "1\n");
+  write_job("if [ $(cat " + setting + ") = 0 ]; then ms=80; [ -f deadly ] && kill -KILL $PPID; fi");
+  const std::string root = "--root " + scratch.file("root");
+  EXPECT_EQ(tune(root)["tune"]["kept"], Json::object());
+  EXPECT_EQ(tune(root + " --allow-system")["tune"]["kept"], Json({{"host.numa-balancing", "off"}}));
+  EXPECT_EQ(content_of(setting), "1\n");
+  EXPECT_THAT(content_of(scratch.file("out/host-settings.sh")), HasSubstr("echo 0 >/proc/sys/kernel/numa_balancing"));
+
+  scratch.write("deadly", "");
+  EXPECT_EQ(run_onpar(call(root + " --allow-system")).exit_code, 137);
+  EXPECT_EQ(content_of(setting), "0\n");
+  EXPECT_THAT(refusal_of(call(root)), HasSubstr("onpar tune restore"));
+  EXPECT_THAT(run_onpar({"tune", "restore", "--root", scratch.file("root")}).output, HasSubstr("is 1 again"));
+  EXPECT_EQ(content_of(setting), "1\n");
+}
+
+TEST_F(Tune, TriesFirstWhatAnotherMachineProvedAndMeasuresItAgain) {
+  const std::string flags = "--only-knobs --knob IDLE=off,on --knob GOOD=off,on";
+  write_job(R"([ "$GOOD" = on ] && ms=50)");
+  auto other = std::async(std::launch::async, [&] { return tune(flags, "other"); });
+  EXPECT_EQ(tune(flags)["verdict"], "pass");
+  EXPECT_EQ(other.get()["verdict"], "pass");
+
+  const auto memory = [&](const std::string& flag) {
+    return run_onpar({"tune", "memory", "--memory", scratch.file("fixes.db"), flag, scratch.file("fixes.json")}).output;
+  };
+  EXPECT_THAT(memory("--export"), HasSubstr("4 attempts"));
+  std::filesystem::remove(scratch.file("fixes.db"));
+  EXPECT_THAT(memory("--import"), HasSubstr("4 attempts"));
+  EXPECT_THAT(memory("--import"), HasSubstr("0 attempts"));
+  write_job("");
+  EXPECT_THAT(outcomes(tune(flags)), ElementsAre("GOOD=on no_gain", "IDLE=on no_gain"));
+}
+
+TEST_F(Tune, ADryRunRunsNothing) {
+  write_job("touch ran");
+  const Json result = tune("--dry-run --only-knobs --knob GOOD=a,b,c --gpus 64 --budget 15min");
+  EXPECT_THAT(outcomes(result), ElementsAre("GOOD=b untried", "GOOD=c untried"));
+  EXPECT_EQ(result["tune"]["gpu_hours"], 16.0);
+  EXPECT_FALSE(is_regular_file(scratch.file("ran")) || is_folder(scratch.file("out")));
+}
+
+TEST_F(Tune, SaysWhenTheOutputWasUncheckedAndKeepsSecretsOut) {
+  const Finished run = run_onpar({"tune", "job", "--json", "--only-knobs", "--knob", "A=1,2", "--metric",
+                                  R"((?P<rate>\d+) a second)", "--memory", scratch.file("fixes.db"), "-o",
+                                  scratch.file("out"), "--", "sh", "-c", "echo ${A}00 a second", "--token=hunter2"});
+  EXPECT_THAT(run.output, HasSubstr("2.000 times as fast (2.000 to 2.000) by metric; output unchecked"));
+  EXPECT_THAT(run.output, Not(HasSubstr("hunter2")));
+}
+
+TEST_F(Tune, RefusesAWrongCall) {
+  write_job("");
+  EXPECT_THAT(refusal_of(call("--knob A=1")), HasSubstr("two values"));
+  EXPECT_THAT(refusal_of(call("--knob A;B=1,2")), HasSubstr("variable's name"));
+  EXPECT_THAT(refusal_of(call("--only-knobs")), HasSubstr("needs a --knob"));
+  EXPECT_THAT(refusal_of(call("--budget 5")), HasSubstr("--budget"));
+  scratch.write("full/thesis.tex", "years of work");
+  EXPECT_THAT(refusal_of(call("", "full")), HasSubstr("not from a search"));
+  scratch.write("fixes.db", "years of work");
+  EXPECT_THAT(refusal_of(call("")), HasSubstr("fixes.db"));
+  EXPECT_EQ(content_of(scratch.file("fixes.db")), "years of work");
+}
+
+TEST(Diff, ComparesTwoDiagnoses) {
+  const Scratch scratch;
+  for (const std::string name : {"healthy", "exposed-copy"})
+    run_onpar({"diagnose", project_file("examples/" + name + ".pt.trace.json.gz"), "-o", scratch.file(name)});
+  const Finished run = run_onpar({"diff", scratch.file("healthy"), scratch.file("exposed-copy"), "--all"});
+  EXPECT_EQ(run.exit_code, 0);
+  EXPECT_THAT(run.output,
+              testing::AllOf(HasSubstr("step.exposed-transfer"), HasSubstr("run.step.exposed_transfer_ms")));
+  EXPECT_THAT(run_onpar({"diff", scratch.file("healthy"), scratch.file("healthy")}).output,
+              HasSubstr("Nothing else changed"));
+  EXPECT_THAT(refusal_of({"diff", scratch.file("healthy"), project_file("README.md")}), HasSubstr("README.md"));
+}
+
+TEST(Diff, PairsFiguresByTheirIdsAndKnowsTheirNoise) {
+  const Scratch scratch;
+  const auto save = [&](const std::string& name, const std::string& command, std::string_view tests) {
+    return scratch.write(
+        name, fmt::format(R"({{"schema": "onpar.result/1", "command": "{0}", "verdict": "pass", "summary": "",
+      "findings": [], "{0}": {{"tests": [{1}]}}}})",
+                          command, tests));
+  };
+  const std::string older =
+      save("old", "bench",
+           R"({"id": "a", "value": 100, "low": 98, "high": 102}, {"id": "b", "value": 10, "low": 9, "high": 11})");
+  const std::string newer = save(
+      "new", "bench",
+      R"({"id": "b", "value": 5, "low": 4, "high": 6}, {"id": "a", "value": 101, "low": 99, "high": 103}, {"id": "c"})");
+  EXPECT_EQ(result_of({"diff", older, newer})["diff"]["figures"], Json::parse(R"([
+    {"path": "tests[b].value", "old": 10, "new": 5, "percent": -50, "within_noise": false},
+    {"path": "tests[a].value", "old": 100, "new": 101, "percent": 1, "within_noise": true},
+    {"path": "tests[c]", "old": null, "new": "present", "percent": null, "within_noise": null}])"));
+  EXPECT_THAT(refusal_of({"diff", older, save("other", "load", "")}), HasSubstr("Only results of one command"));
+}
+
+}  // namespace
+}  // namespace onpar::test
