@@ -1,43 +1,11 @@
 #include "bench/worker.h"
 
-#include <cstdlib>
-
 #include "bench/bench.h"
+#include "bench/parent_channel.h"
 #include "system/worker_process.h"
 
 namespace onpar::bench {
 namespace {
-
-class ParentChannel final : public Channel {
- public:
-  explicit ParentChannel(LineSocket socket) : socket_(std::move(socket)) {}
-
-  /// Ranks that left one by one would look like failures to the rest, so all stay until the parent ends them.
-  [[noreturn]] void stay() {
-    while (true) receive_go();
-  }
-
- private:
-  void deliver(const Envelope& envelope) override {
-    const std::scoped_lock lock(mutex_);
-    for (socket_.send(encode(envelope)); socket_.has_unsent(); socket_.flush()) socket_.wait(100);
-  }
-
-  Go receive_go() override {
-    while (true) {
-      const std::scoped_lock lock(mutex_);
-      socket_.wait(20);
-      if (const std::optional<std::string> line = socket_.receive()) {
-        const Result<Envelope> envelope = decode_envelope(*line);
-        if (const Go* go = envelope ? std::get_if<Go>(&envelope->message) : nullptr) return *go;
-      }
-      if (socket_.is_closed()) std::_Exit(EXIT_FAILURE);
-    }
-  }
-
-  std::mutex mutex_;
-  LineSocket socket_;
-};
 
 Result<void> survey(Bench& bench) {
   Survey found;

@@ -25,6 +25,7 @@ Command verify_command();
 Command bench_worker_command();
 Command collect_command();
 Command record_worker_command();
+Command tune_worker_command();
 
 /// In the order that help lists them.
 std::vector<Command> all_commands();

@@ -67,8 +67,11 @@ Command tune_command() {
   return {
       .name = "tune",
       .summary = "Find the settings that make it faster, and keep only what is proven",
-      .examples = "  onpar tune job --steps 50 -- torchrun --nproc-per-node 8 train.py --out {TRIAL_DIR}",
+      .examples =
+          "  onpar tune job --steps 50 -- torchrun --nproc-per-node 8 train.py --out {TRIAL_DIR}\n"
+          "  onpar tune nccl -o tuning",
       .subcommands = {tune_job_command(),
+                      tune_nccl_command(),
                       {.name = "restore",
                        .summary = "Put back the host settings of a search that was killed",
                        .flags = {root_flag},

@@ -10,6 +10,7 @@
 namespace onpar::cli {
 
 Command tune_job_command();
+Command tune_nccl_command();
 
 inline constexpr Flag root_flag{"--root", Takes::one, "DIR", "Where the host's / is mounted, from inside a container"};
 inline constexpr Flag memory_flag{"--memory", Takes::one, "FILE",

@@ -15,6 +15,7 @@
 //   hang=GPU crash=GPU ecc=GPU hot=GPU hidden_user=GPU
 //   busy=GPU                                  opening it aborts, without may_touch=1
 //   hang_rank=RANK dead_rank=RANK broken_rank=RANK nvlink_percent=N
+//   sockets=1 threads_hurt=1 tree_wins_mib=N wrong_tree=RANK   what there is to tune
 //
 // Ranks meet in a file under $TMPDIR.
 namespace fake {

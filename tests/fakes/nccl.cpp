@@ -6,14 +6,17 @@
 #include <cstdlib>
 #include <vector>
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "fake.h"
+#include "tune/nccl/plugin_abi.h"
 
 // The ranks really exchange their data, through a file that all of them map. One that is missing hangs the rest.
 using namespace fake;
+namespace tuner = onpar::tune::abi;
 
 namespace {
 
@@ -45,6 +48,8 @@ struct Communicator {
   std::atomic<int> background_error = 0;
   Stream* stream = nullptr;
   std::vector<Transfer> sends, receives;
+  const tuner::TunerV5* plugin = nullptr;
+  void* plugin_context = nullptr;
 };
 
 Communicator& own() {
@@ -99,6 +104,34 @@ void strike(size_t count) {
   if (own().rank == setting("hang_rank") || own().rank == setting("broken_rank")) hang();
 }
 
+void ignore_log(int /*level*/, unsigned long /*flags*/, const char* /*file*/, int /*line*/, const char* /*format*/,
+                ...) {}
+
+void load_tuner() {
+  const char* path = std::getenv("NCCL_TUNER_PLUGIN");  // NOLINT(concurrency-mt-unsafe)
+  void* library = path == nullptr ? nullptr : dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) return;
+  own().plugin = static_cast<const tuner::TunerV5*>(dlsym(library, "ncclTunerPlugin_v5"));
+  own().plugin->init(&own().plugin_context, 0, own().ranks, 1, ignore_log, nullptr, nullptr);
+}
+
+/// How many times its usual time an all-reduce takes under what the tuner picks. LL128 is not offered.
+double tuned_slowness(size_t count, float* target) {
+  const size_t bytes = count * sizeof(float);
+  std::array<float, 6> costs{9, -1, 8, 7, -1, 6};  // Tree, then Ring.
+  int channels = 0;
+  if (own().plugin != nullptr)
+    own().plugin->choose(own().plugin_context, tuner::all_reduce, bytes, 1, costs.data(), 2, 3, 0, &channels);
+  const bool is_tree = costs[2] == 0;
+  if (is_tree && setting("wrong_tree") == own().rank) target[0] += 1;
+  const char* threads = std::getenv("NCCL_SOCKET_NTHREADS");  // NOLINT(concurrency-mt-unsafe)
+  double slowness = channels > 0 ? 1.5 : 1;
+  if (threads != nullptr) slowness *= bytes < size_t{1} << 20U && setting("threads_hurt") == 1 ? 3 : 0.4;
+  if (costs[0] == 0 || costs[3] == 0) slowness *= 40;
+  if (is_tree) slowness *= static_cast<int>(bytes >> 20U) == setting("tree_wins_mib") ? 0.5 : 1.3;
+  return slowness;
+}
+
 }  // namespace
 
 // NOLINTBEGIN(readability-identifier-naming,readability-named-parameter,readability-non-const-parameter)
@@ -127,6 +160,9 @@ int ncclCommInitRank(void** handle, int ranks, UniqueId id, int rank) {
   std::fprintf(stderr, "fake NCCL: rank %d joins\n", rank);
   meet();
   unlink(id.path.data());
+  load_tuner();
+  if (setting("sockets") == 1)
+    dprintf(STDOUT_FILENO, "node:1:1 [0] NCCL INFO Channel 00/0 : 0[0] -> 1[0] [send] via NET/Socket/0\n");
   *handle = &own();
   return 0;
 }
@@ -135,7 +171,7 @@ int ncclAllReduce(const float* source, float* target, size_t count, int, int ope
   strike(count);
   post(count, [&](int) { return source; });
   take_reduced(target, count, operation == 2);
-  return finish(stream, 2 * others(count) / own().ranks, 480e9);
+  return finish(stream, tuned_slowness(count, target) * 2 * others(count) / own().ranks, 480e9);
 }
 
 int ncclReduce(const float* source, float* target, size_t count, int, int, int root, void*, Stream* stream) {

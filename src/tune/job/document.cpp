@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "tune/explanations.h"
+#include "tune/figures.h"
 #include "tune/job/progress.h"
 
 namespace onpar::tune {
@@ -99,18 +100,6 @@ Outcome outcome_of(const JobTuning& tuning) {
   }
   outcome.summary = join(sentences, " ");
   return outcome;
-}
-
-void add_gain(Json& object, const std::optional<Gain>& gain) {
-  object["speedup"] = gain ? Json(rounded(gain->ratio(), 4)) : Json();
-  object["low"] = gain ? Json(rounded(gain->low(), 4)) : Json();
-  object["high"] = gain ? Json(rounded(gain->high(), 4)) : Json();
-}
-
-Json settings_json(const Settings& settings) {
-  Json object = Json::object();
-  for (const auto& [name, value] : settings) object[name] = value;
-  return object;
 }
 
 Json figures_of(const JobRequest& request, const JobTuning& tuning) {

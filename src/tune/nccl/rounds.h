@@ -1,0 +1,31 @@
+#pragma once
+
+#include "bench/supervisor.h"
+#include "tune/nccl/tuning.h"
+
+namespace onpar::tune {
+
+/// Plays rounds on a crew of relays, and notes the libraries' versions in the site.
+class Rounds final : private bench::Crew {
+ public:
+  Rounds(bench::Crew& relays, double patience_s, std::function<bool()> should_stop, Site& site)
+      : relays_(relays), patience_s_(patience_s), should_stop_(std::move(should_stop)), site_(site) {}
+
+  RoundReport play(const Round& round);
+
+ private:
+  [[nodiscard]] int size() const override { return relays_.size(); }
+  std::vector<bench::Envelope> receive() override;
+  void send(const bench::Envelope& envelope) override { relays_.send(envelope); }
+  void dismiss(int /*member*/) override {}  // The next round ends them.
+  void hear(const bench::Envelope& envelope, RoundReport& report);
+
+  bench::Crew& relays_;
+  double patience_s_;
+  std::function<bool()> should_stop_;
+  Site& site_;
+  int number_ = 0;
+  std::vector<bool> has_begun_;
+};
+
+}  // namespace onpar::tune

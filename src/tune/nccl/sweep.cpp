@@ -1,0 +1,94 @@
+#include "tune/nccl/sweep.h"
+
+#include <algorithm>
+
+#include "base/statistics.h"
+
+namespace onpar::tune {
+namespace {
+
+/// A choice this many times slower than the best, and falling further behind, is not tried at larger sizes.
+constexpr double hopeless = 2.5;
+constexpr double least_gain = 1.02;
+constexpr int race_pairs = 4;
+constexpr std::array channel_limits{16, 8, 4, 2, 1};
+
+/// A channel takes an SM from the job's kernels, so fewer win a tie.
+constexpr double tie = 1.005;
+
+struct Entrant {
+  abi::Choice choice;
+  double seconds = 0;
+};
+
+class Sweeper {
+ public:
+  explicit Sweeper(Probe& probe) : probe_(probe) {}
+
+  Result<void> race(const Cell& cell) {
+    const double default_s = ONPAR_TRY(probe_.seconds_of(cell, {}));
+    Entrant best = ONPAR_TRY(best_pair(cell, default_s));
+    for (const int channels : channel_limits) {
+      if (best.choice.is_default()) break;
+      const abi::Choice limited{best.choice.algorithm, best.choice.protocol, channels};
+      const double seconds = ONPAR_TRY(probe_.seconds_of(cell, limited));
+      if (seconds > 1.2 * best.seconds) break;  // Fewer still would be slower still.
+      if (seconds < tie * best.seconds) best = {limited, seconds};
+    }
+    std::vector<double> defaults{default_s};
+    std::vector<double> chosen;
+    if (default_s > least_gain * best.seconds) {
+      defaults.clear();  // The best of several tries is lucky, so the race is on fresh ones.
+      for (int turn = 0; turn < 2 * race_pairs; ++turn) {
+        const bool is_chosen = turn % 4 == 1 || turn % 4 == 2;
+        (is_chosen ? chosen : defaults)
+            .push_back(ONPAR_TRY(probe_.seconds_of(cell, is_chosen ? best.choice : abi::Choice())));
+      }
+    }
+    const Gain gain = chosen.empty() ? Gain() : gain_between(defaults, chosen);
+    const bool wins = gain.ratio() > least_gain && gain.is_beyond_noise(0.05);
+    probe_.declare_winner(cell, wins ? best.choice : abi::Choice(), mean(wins ? chosen : defaults));
+    return {};
+  }
+
+ private:
+  struct Standing {
+    double behind = 0;  ///< Its time over the best, at the last size tried.
+    bool is_dropped = false;
+  };
+
+  Standing& standing_of(const Cell& cell, const abi::Choice& pair) {
+    return standings_[{cell.collective, pair.algorithm, pair.protocol}];
+  }
+
+  Result<Entrant> best_pair(const Cell& cell, double default_s) {
+    std::vector<Entrant> entrants;
+    for (const abi::Choice& pair : probe_.offered()) {
+      if (!standing_of(cell, pair).is_dropped) entrants.push_back({pair, ONPAR_TRY(probe_.seconds_of(cell, pair))});
+    }
+    if (entrants.empty()) return Entrant{{}, default_s};
+    const Entrant best = std::ranges::min(entrants, {}, &Entrant::seconds);
+    for (const Entrant& entrant : entrants) {
+      Standing& standing = standing_of(cell, entrant.choice);
+      const double behind = entrant.seconds / std::min(best.seconds, default_s);
+      // Simple starts behind and catches up as sizes grow. LL never does.
+      const bool falls_back =
+          entrant.choice.protocol == abi::ll || (standing.behind > 0 && behind > 1.5 * standing.behind);
+      standing = {behind, behind > hopeless && falls_back};
+    }
+    return best;
+  }
+
+  Probe& probe_;
+  std::map<std::array<int32_t, 3>, Standing> standings_;
+};
+
+}  // namespace
+
+Result<void> sweep(Probe& probe, std::span<const Cell> cells) {
+  Sweeper sweeper(probe);
+  for (const Cell& cell : cells) ONPAR_TRY(sweeper.race(cell));
+  return {};
+}
+
+}  // namespace onpar::tune

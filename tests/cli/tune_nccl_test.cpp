@@ -1,0 +1,114 @@
+#include <filesystem>
+#include <future>
+
+#include <gmock/gmock.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "support/locations.h"
+#include "support/program.h"
+#include "support/results.h"
+#include "support/scratch.h"
+
+// The real program and the real plugin, on the fakes of tests/fakes.
+namespace onpar::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Not;
+using Words = std::vector<std::string>;
+
+class TuneNccl : public testing::Test {
+ public:
+  [[nodiscard]] Finished run(const std::string& node, const std::string& flags, const Words& variables = {}) const {
+    const std::string fake = std::filesystem::path(program_path()).replace_filename("libfake_gpu.so");
+    Words all{"env", "-C", scratch.path(), "FAKE_GPU=" + node, "TMPDIR=" + scratch.path()};
+    all.insert(all.end(), variables.begin(), variables.end());
+    all.insert(all.end(), {program_path(), "tune", "nccl", "--json"});
+    for (const char* flag : {"--cuda-library", "--nvml-library", "--nccl-library", "--kernels"})
+      all.insert(all.end(), {flag, fake});
+    for (const std::string_view word : words(flags)) all.emplace_back(word);
+    return value_of(run_process({all, std::chrono::minutes(2)}));
+  }
+
+  [[nodiscard]] Json tune(const std::string& node, const std::string& flags, const Words& variables = {}) const {
+    const Finished finished = run(node, "--collectives all_reduce " + flags, variables);
+    return value_of(about(finished.errors, parse_json(finished.output)));
+  }
+
+  static Words winners(const Json& document) {
+    Words all;
+    for (const Json& cell : document["tune"]["cells"]) all.push_back(text_at(cell, "winner"));
+    return all;
+  }
+
+  Scratch scratch;
+};
+
+TEST_F(TuneNccl, FindsTheRuleAndTheVariableAndWritesThem) {
+  const Json result = tune("gpus=2 sockets=1 tree_wins_mib=16", "--sizes 4M,16M,64M -o old");
+  EXPECT_THAT(winners(result), ElementsAre("Ring/Simple (default)", "Tree/Simple", "Ring/Simple (default)"));
+  EXPECT_EQ(result["tune"]["kept"], Json({{"NCCL_NSOCKS_PERTHREAD", "2"}, {"NCCL_SOCKET_NTHREADS", "2"}}));
+  EXPECT_THAT(content_of(scratch.file("old/rules.txt")),
+              HasSubstr("all_reduce from 8388609 to 33554432 bytes: Tree/Simple"));
+  EXPECT_THAT(content_of(scratch.file("old/nccl.conf")), HasSubstr("\nNCCL_TUNER_PLUGIN=/"));
+  int slow_tries = 0;
+  for (const Json& trial : result["tune"]["trials"]) {
+    for (const Json& timing : trial["measured"]) slow_tries += contains(text_at(timing, "choice"), "LL") ? 1 : 0;
+  }
+  EXPECT_EQ(slow_tries, 2) << "Tree/LL and Ring/LL get one try each, and LL128 none";
+
+  EXPECT_EQ(tune("gpus=2", "--check old")["verdict"], "pass");
+  EXPECT_THAT(text_at(finding_of(tune("gpus=3", "--check old"), "tune.plugin-differs"), "summary"),
+              HasSubstr("no rules for 3 ranks"));
+  EXPECT_THAT(run("gpus=2", "-o old").errors, HasSubstr("already holds a tuning"));
+
+  EXPECT_EQ(tune("gpus=2 tree_wins_mib=64", "--sizes 4M,16M,64M -o new")["verdict"], "pass");
+  const Json changed = result_of({"diff", scratch.file("old"), scratch.file("new")})["diff"]["winners"];
+  ASSERT_EQ(changed.size(), 2);
+  EXPECT_EQ(changed[1]["bytes"], 64 << 20);
+  EXPECT_EQ(changed[1]["new"], "Tree/Simple");
+}
+
+TEST_F(TuneNccl, DropsVariablesThatSlowAnySize) {
+  const Json result = tune("gpus=2 sockets=1 threads_hurt=1", "--sizes 512K,64M");
+  EXPECT_THAT(text_at(result, "summary"), HasSubstr("Nothing was faster"));
+  EXPECT_THAT(result["tune"]["notes"].dump(), HasSubstr("all_reduce of 512 KiB slower"));
+  EXPECT_THAT(content_of(scratch.file("nccl-tuning/env.sh")), Not(HasSubstr("export")));
+}
+
+TEST_F(TuneNccl, WritesNothingAfterWrongData) {
+  const Json result = tune("gpus=2 wrong_tree=1 tree_wins_mib=4", "--sizes 4M");
+  EXPECT_THAT(text_at(finding_of(result, "tune.wrong-data"), "summary"),
+              HasSubstr("rank 1, all_reduce of 4 MiB with Tree/Simple"));
+  EXPECT_FALSE(is_regular_file(scratch.file("nccl-tuning/env.sh")));
+}
+
+TEST_F(TuneNccl, IsUnknownWithoutRanksThatWork) {
+  EXPECT_THAT(text_at(tune("gpus=1", ""), "summary"), HasSubstr("--ranks-per-gpu 2"));
+  const Json result = tune("gpus=2 dead_rank=1", "--sizes 1G");
+  EXPECT_EQ(result["verdict"], "unknown");
+  EXPECT_THAT(text_at(result, "summary"), HasSubstr("rank 1"));
+}
+
+TEST_F(TuneNccl, JoinsTheTasksOfALauncher) {
+  const std::string flags = "--sizes 16M --meet " + scratch.path();
+  const auto task = [](const std::string& index) {
+    return Words{"OMPI_COMM_WORLD_SIZE=2", "OMPI_COMM_WORLD_RANK=" + index};
+  };
+  auto other = std::async(std::launch::async, [&] { return run("gpus=1 node=1 tree_wins_mib=16", flags, task("1")); });
+  EXPECT_THAT(winners(tune("gpus=1 node=0 tree_wins_mib=16", flags, task("0"))), ElementsAre("Tree/Simple"));
+  EXPECT_EQ(other.get().exit_code, 0);
+}
+
+TEST_F(TuneNccl, TakesItsSizesFromATrace) {
+  const std::string flags = "--sizes-from " + project_file("tests/recordings/ddp");
+  const Json result = value_of(parse_json(run("gpus=2", flags).output));
+  ASSERT_FALSE(result["tune"]["cells"].empty());
+  EXPECT_EQ(result["tune"]["cells"].back()["collective"], "all_reduce");
+  EXPECT_THAT(run("gpus=4", flags + " -o four").errors, HasSubstr("have 2 ranks, and 4 were started"));
+}
+
+}  // namespace
+}  // namespace onpar::test
