@@ -25,7 +25,8 @@ add_dependencies(cli_test onpar fake_gpu)
 
 add_subdirectory(fake_cuda)
 add_subdirectory(fakes)
-add_subdirectory(fake_cuda)add_dependencies(tune_test fake_gpu)
+
+add_dependencies(tune_test fake_gpu)
 
 find_program(PYTHON python3)
 add_test(NAME tune_modules COMMAND ${PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/tune/test_modules.py)

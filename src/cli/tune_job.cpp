@@ -45,7 +45,7 @@ std::string fingerprint_of(const Arguments& arguments) {
     for (const std::string& value : arguments.values(flag))
       text += fmt::format("\n{} {} {}", flag, value.size(), value);
   }
-  return certificate::sha256(text);
+  return certificate::to_hex(certificate::sha256(text));
 }
 
 Result<void> check_fit(const tune::JobRequest& request) {

@@ -17,7 +17,8 @@ constexpr std::array<std::string_view, 10> identity_keys{"id",    "subject", "va
                                                          "ranks", "bytes",   "rank",    "device", "from_bytes"};
 
 /// Raw material differs in every run. The figures that are made from it are compared.
-constexpr std::array<std::string_view, 6> raw_keys{"samples", "trials", "evidence", "sketch", "notes", "measured"};
+constexpr std::array<std::string_view, 7> raw_keys{"samples", "trials",   "evidence", "typical_step",
+                                                   "series",  "timeline", "notes"};
 
 /// The figures that "low" and "high" beside them are the interval of.
 constexpr std::array<std::string_view, 3> estimate_keys{"value", "speedup", "ratio"};

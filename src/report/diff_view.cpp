@@ -27,14 +27,18 @@ Rows figure_rows(std::string heading, const Json& changes, size_t most) {
   for (const Json& change : changes) order.push_back(&change);
   if (order.size() > most) {
     std::ranges::stable_sort(order, std::greater(), [](const Json* change) {
-      return member(*change, "within_noise") == true ? 0 : std::abs(number_at(*change, "percent").value_or(10));
+      const std::string path = text_at(*change, "path");
+      const bool is_headline = !contains(path, "[") || member(*change, "within_noise") == false;
+      const double size =
+          member(*change, "within_noise") == true ? 0 : std::abs(number_at(*change, "percent").value_or(10));
+      return std::pair(is_headline, size);
     });
     order.resize(most);
   }
   Rows rows{{std::move(heading), "Old", "New", "", ""}};
   for (const Json* change : order) {
     const std::optional<double> percent = number_at(*change, "percent");
-    rows.push_back({text_at(*change, "path"), cell(*change, "old"), cell(*change, "new"),
+    rows.push_back({shortened(text_at(*change, "path"), 64), cell(*change, "old"), cell(*change, "new"),
                     percent ? fmt::format("{:+.1f}%", *percent) : "",
                     member(*change, "within_noise") == true ? "within the noise" : ""});
   }
