@@ -162,7 +162,7 @@ int ncclCommInitRank(void** handle, int ranks, UniqueId id, int rank) {
   unlink(id.path.data());
   load_tuner();
   if (setting("sockets") == 1)
-    dprintf(STDOUT_FILENO, "node:1:1 [0] NCCL INFO Channel 00/0 : 0[0] -> 1[0] [send] via NET/Socket/0\n");
+    std::printf("node:1:1 [0] NCCL INFO Channel 00/0 : 0[0] -> 1[0] [send] via NET/Socket/0\n");
   *handle = &own();
   return 0;
 }

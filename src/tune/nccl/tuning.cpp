@@ -33,6 +33,9 @@ std::vector<VariableSet> variable_sets(std::string_view network) {
   };
   return {{on_sockets, {sockets("2", "2"), sockets("4", "2"), sockets("8", "4")}},
           {on_sockets, one_of("NCCL_MIN_NCHANNELS", {"4", "8", "16"})},
+          // Threads and channels can each be held back by the other.
+          {on_sockets,
+           {Settings{{"NCCL_SOCKET_NTHREADS", "2"}, {"NCCL_NSOCKS_PERTHREAD", "2"}, {"NCCL_MIN_NCHANNELS", "4"}}}},
           {on_verbs, one_of("NCCL_IB_QPS_PER_CONNECTION", {"2", "4", "8"})},
           {on_verbs, {Settings{{"NCCL_IB_QPS_PER_CONNECTION", "4"}, {"NCCL_IB_SPLIT_DATA_ON_QPS", "1"}}}},
           {on_verbs, one_of("NCCL_CROSS_NIC", {"0"})},
@@ -131,6 +134,7 @@ class NcclTuner {
       if (!set.applies) continue;
       for (Settings values : set.values) {
         values.insert(best.variables.begin(), best.variables.end());
+        if (values == best.variables) continue;
         const Round round{.variables = values, .cells = best.cells};
         std::vector<double> costs;
         while (costs.size() < 2) {

@@ -1,5 +1,6 @@
 #include "tune/nccl/worker.h"
 
+#include <cstdio>
 #include <cstdlib>
 
 #include <dlfcn.h>
@@ -131,6 +132,8 @@ Error work(std::string_view job, std::string_view round) {
   if (!socket) return socket.error();
   Result<bench::Job> decoded = bench::decode_job(job);
   if (!decoded) return decoded.error();
+  // The relay reads NCCL's log as it comes, and ends this process with a kill.
+  std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
   bench::ParentChannel channel(*std::move(socket));
   bench::Bench bench(*std::move(decoded), channel);
   const Result<void> played = decode_round(round).and_then([&](const Round& own) { return play(bench, own); });
