@@ -53,7 +53,16 @@ class Checks:
         return result
 
     def job(self) -> None:
-        flags = ("--step-pattern", STEP_PATTERN, "--budget", "270s", "--memory", str(self.out / "fixes.db"))
+        flags = (
+            "--step-pattern",
+            STEP_PATTERN,
+            "--steps",
+            "40",
+            "--budget",
+            "240s",
+            "--memory",
+            str(self.out / "fixes.db"),
+        )
         tune = self.result("tune", "job", *flags, "-o", self.out / "job", job=(sys.executable, EXAMPLE))["tune"]
         self.expect(tune["kept"].get("ONPAR_PREFETCH") == "on", f"prefetch is kept: {tune['kept']}")
         self.expect((tune["low"] or 0) > 1, f"the step is shorter: {tune['speedup']} times as fast")

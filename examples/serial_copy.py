@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """A training job that copies each 256 MiB batch to the GPU and only then computes, for `onpar tune job` to cure.
 
-onpar tune job --step-pattern 'step (?P<step>\\d+) took (?P<ms>[\\d.]+) ms' -- python3 examples/serial_copy.py
+onpar tune job --steps 40 --step-pattern 'step (?P<step>\\d+) took (?P<ms>[\\d.]+) ms' -- examples/serial_copy.py
 """
 
 import os
@@ -36,4 +36,4 @@ def main(steps: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 100)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 1000)

@@ -180,7 +180,7 @@ Result<std::vector<Attempt>> read_export(const std::string& path) {
         {text_at(row, "setting"), text_at(row, "value")},
         {text_at(row, "chip"), text_at(row, "driver"), text_at(row, "library"), symptoms_in(text_at(row, "symptoms"))},
         text_at(row, "outcome"),
-        number_at(row, "speedup").value_or(0)});
+        number_at(row, "speedup").value_or(parse_number(text_at(row, "speedup")).value_or(0))});
     if (attempt.id.empty() || attempt.change.name.empty() || attempt.outcome.empty())
       return error("{}: attempt {} lacks its id, setting or outcome", path, attempts.size());
   }

@@ -180,6 +180,10 @@ Result<std::string> Trials::record(const std::string& name, const Settings& sett
   const std::string recording = place + "/recording";
   TrialLaunch launch = ONPAR_TRY(prepare(place, settings));
   launch.command.insert(launch.command.begin(), {"/proc/self/exe", "record", "-o", recording, "--"});
+  const auto earliest = Clock::now() + std::chrono::duration<double>(first_seconds_ + recording_extra_s);
+  launch.should_end = [this, earliest, has_its_steps = launch.should_end] {
+    return should_stop_() || (Clock::now() >= earliest && has_its_steps());
+  };
   launch.grace_s = recorder_grace_s;
   launch.timeout_s += recorder_grace_s;
   if (const Result<void> changed = change_host(settings); !changed) {

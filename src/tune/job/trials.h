@@ -11,6 +11,9 @@
 
 namespace onpar::tune {
 
+/// The recorder waits for steady steps before it takes a timeline, so a recording outlasts --steps by this much.
+inline constexpr double recording_extra_s = 15;
+
 /// Runs the job under given settings, and holds each run against the first. Trial N lives in FOLDER/trials/N.
 class Trials {
  public:

@@ -182,8 +182,8 @@ class JobTuner {
     const size_t number = ++trial_count_;
     if (number <= progress_.observations.size()) return progress_.observations[number - 1];
     const double usual_s = progress_.observations.empty() ? 0 : progress_.observations.front().seconds;
-    const int runs_needed = progress_.before ? 3 : 1;  // The closing recording takes longer than a trial.
-    if (must_stop() || seconds_left() < runs_needed * usual_s) return std::nullopt;
+    const double closing_recording_s = progress_.before ? usual_s + 2 * recording_extra_s : 0;
+    if (must_stop() || seconds_left() < usual_s + closing_recording_s) return std::nullopt;
     std::vector<std::string> changed;
     for (const auto& [name, value] : settings) changed.push_back(Change{name, value}.text());
     surroundings_.show_progress(fmt::format("trial {}, {} of the budget left: {} {}", number,
