@@ -1,0 +1,153 @@
+#include <array>
+#include <cstring>
+#include <mutex>
+
+#include "../common/dispatch.h"
+#include "histogram.h"
+
+namespace onpar::kernels::histogram {
+namespace {
+
+using Counts = std::array<int64_t, 256>;
+
+/// A table for each byte of a word, so that a run of one value does not wait on one counter. AVX2 and NEON can neither
+/// scatter nor compress, so they run this too.
+void count_in_tables(const uint8_t* bytes, int64_t count, Counts& counts) {
+  constexpr int64_t most_a_pass = int64_t{1} << 30;
+  while (count >= 8) {
+    std::array<std::array<uint32_t, 256 + 16>, 8> tables{};  // Padded, or stores 4 KiB apart would seem to overlap.
+    const int64_t pass = std::min(count, most_a_pass) / 8 * 8;
+    for (const uint8_t* end = bytes + pass; bytes < end; bytes += 8) {
+      uint64_t word = 0;
+      memcpy(&word, bytes, sizeof word);
+#pragma GCC unroll 8
+      for (int byte = 0; byte < 8; ++byte) ++tables[byte][word >> (8 * byte) & 255];
+    }
+    for (const auto& table : tables) {
+      for (int value = 0; value < 256; ++value) counts[value] += table[value];
+    }
+    count -= pass;
+  }
+  for (int64_t index = 0; index < count; ++index) ++counts[bytes[index]];
+}
+
+#if defined(__x86_64__)
+// Counting without a store for each byte. Bytes are first dealt into four piles by their top two bits. 512 bytes of a
+// pile are then turned into six planes of one bit each, and a value's count is the population of an AND of planes.
+#define ONPAR_PLANES __attribute__((target("avx512f,avx512bw,avx512vbmi2,avx512vpopcntdq,popcnt")))
+
+constexpr int64_t block = 512;
+constexpr int64_t batch = 16 * block;
+
+struct Pile {
+  alignas(64) std::array<uint8_t, batch + block + 64> bytes;
+  alignas(64) std::array<std::array<int64_t, 8>, 64> sums{};
+  int64_t size = 0;
+};
+
+ONPAR_PLANES void deal(const uint8_t* bytes, std::array<Pile, 4>& piles) {
+  std::array<uint8_t*, 4> ends{};
+  for (int pile = 0; pile < 4; ++pile) ends[pile] = piles[pile].bytes.data() + piles[pile].size;
+  for (int64_t at = 0; at < batch; at += 64) {
+    const __m512i values = _mm512_loadu_si512(bytes + at);
+    const uint64_t top = _mm512_movepi8_mask(values);
+    const uint64_t next = _mm512_movepi8_mask(_mm512_add_epi8(values, values));
+    const std::array<uint64_t, 4> masks{~(top | next), ~top & next, top & ~next, top & next};
+#pragma GCC unroll 4
+    for (int pile = 0; pile < 4; ++pile) {
+      _mm512_storeu_si512(ends[pile], _mm512_mask_compress_epi8(values, masks[pile], values));
+      ends[pile] += __builtin_popcountll(masks[pile]);
+    }
+  }
+  for (int pile = 0; pile < 4; ++pile) piles[pile].size = ends[pile] - piles[pile].bytes.data();
+}
+
+/// Swaps the bits of `a` outside the mask with those of `b` inside it.
+template <int distance>
+ONPAR_PLANES inline void exchange(__m512i& a, __m512i& b, char mask) {
+  constexpr int select = 0xCA;
+  const __m512i inside = _mm512_set1_epi8(mask);
+  const __m512i low = _mm512_ternarylogic_epi64(inside, a, _mm512_slli_epi64(b, distance), select);
+  b = _mm512_ternarylogic_epi64(inside, _mm512_srli_epi64(a, distance), b, select);
+  a = low;
+}
+
+/// For each number below 8, the places where three planes spell it.
+template <int... number>
+ONPAR_PLANES inline void decode(const __m512i* planes, __m512i* places, std::integer_sequence<int, number...> /*all*/) {
+  ((places[number] = _mm512_ternarylogic_epi64(planes[2], planes[1], planes[0], 1 << number)), ...);
+}
+
+ONPAR_PLANES void count_block(const uint8_t* bytes, Pile& pile) {
+  __m512i planes[8];
+#pragma GCC unroll 8
+  for (int64_t row = 0; row < 8; ++row) planes[row] = _mm512_load_si512(bytes + 64 * row);
+#pragma GCC unroll 4
+  for (const int row : {0, 1, 2, 3}) exchange<4>(planes[row], planes[row + 4], 0x0F);
+#pragma GCC unroll 4
+  for (const int row : {0, 1, 4, 5}) exchange<2>(planes[row], planes[row + 2], 0x33);
+#pragma GCC unroll 3
+  for (const int row : {0, 2, 4}) exchange<1>(planes[row], planes[row + 1], 0x55);
+
+  __m512i low[8];
+  __m512i high[8];
+  decode(planes, low, std::make_integer_sequence<int, 8>());
+  decode(planes + 3, high, std::make_integer_sequence<int, 8>());
+#pragma GCC unroll 64
+  for (int value = 0; value < 64; ++value) {
+    const __m512i found = _mm512_popcnt_epi64(_mm512_and_si512(high[value / 8], low[value % 8]));
+    _mm512_store_si512(pile.sums[value].data(), _mm512_add_epi64(_mm512_load_si512(pile.sums[value].data()), found));
+  }
+}
+
+ONPAR_PLANES void count_in_planes(const uint8_t* bytes, int64_t count, Counts& counts) {
+  std::array<Pile, 4> piles;
+  for (; count >= batch; bytes += batch, count -= batch) {
+    deal(bytes, piles);
+    const uint8_t* next = count >= 2 * batch ? bytes + batch : bytes;
+    int64_t fetched = 0;
+    for (Pile& pile : piles) {
+      int64_t done = 0;
+      for (; done + block <= pile.size; done += block) {
+        for (int line = 0; line < 8 && fetched < batch; ++line, fetched += 64) __builtin_prefetch(next + fetched);
+        count_block(pile.bytes.data() + done, pile);
+      }
+      pile.size -= done;
+      memmove(pile.bytes.data(), pile.bytes.data() + done, pile.size);
+    }
+  }
+  for (int value = 0; value < 256; ++value) {
+    for (const int64_t sum : piles[value / 64].sums[value % 64]) counts[value] += sum;
+  }
+  for (const Pile& pile : piles) count_in_tables(pile.bytes.data(), pile.size, counts);
+  count_in_tables(bytes, count, counts);
+}
+#endif
+
+auto loop_for([[maybe_unused]] onpar_isa isa) {
+#if defined(__x86_64__)
+  if (isa == ONPAR_ISA_AVX512 && __builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512vpopcntdq")) {
+    return count_in_planes;
+  }
+#endif
+  return count_in_tables;
+}
+
+}  // namespace
+}  // namespace onpar::kernels::histogram
+
+onpar_status onpar_histogram_cpu(const uint8_t* bytes, int64_t count, int64_t* counts, onpar_cpu cpu) {
+  using namespace onpar::kernels;
+  if (count < 0) return ONPAR_BAD_ARGUMENT;
+  if (!can_run(cpu.isa)) return ONPAR_NO_SUCH_ISA;
+  const auto loop = histogram::loop_for(chosen_isa(cpu.isa));
+  std::fill_n(counts, 256, 0);
+  std::mutex adding;
+  share_out(count, thread_count(cpu, count, 1 << 20), [&](int64_t, int64_t begin, int64_t end) {
+    histogram::Counts own{};
+    loop(bytes + begin, end - begin, own);
+    const std::scoped_lock lock(adding);
+    for (int value = 0; value < 256; ++value) counts[value] += own[value];
+  });
+  return ONPAR_DONE;
+}
