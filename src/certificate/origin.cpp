@@ -14,6 +14,8 @@ namespace {
 constexpr auto measuring_commands = std::to_array<std::string_view>({"audit", "bench", "load", "prove", "tune"});
 constexpr auto kinds_without_figures =
     std::to_array<std::string_view>({"expectations", "ignored",
+                                     // What prove runs.
+                                     "candidate", "kernel",
                                      // The requests that load sends.
                                      "azure", "burstgpt", "mooncake", "prompts", "sharegpt"});
 

@@ -62,6 +62,7 @@ struct CudaApi final : Binding {
   Function<int*, int, int> can_access_peer{this, "cuDeviceCanAccessPeer"};
   Function<void**, int> retain_context{this, "cuDevicePrimaryCtxRetain"};
   Function<void*> set_context{this, "cuCtxSetCurrent"};
+  Function<> synchronize_context{this, "cuCtxSynchronize"};
   Function<void*, unsigned> enable_peer_access{this, "cuCtxEnablePeerAccess"};
   Function<size_t*, size_t*> memory_info{this, "cuMemGetInfo_v2"};
   Function<Address*, size_t> allocate{this, "cuMemAlloc_v2"};
@@ -155,6 +156,11 @@ Result<Context> Driver::open(int index) const {
 }
 
 Result<void> Context::bind() const { return api_->set_context(handle_); }
+
+Result<void> Context::synchronize() const {
+  ONPAR_TRY(bind());
+  return api_->synchronize_context();
+}
 
 Result<int64_t> Context::free_bytes() const {
   size_t free = 0;

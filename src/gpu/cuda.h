@@ -73,6 +73,9 @@ class Context {
   /// Makes it the calling thread's context. Everything here does so itself; other libraries need it done.
   [[nodiscard]] Result<void> bind() const;
 
+  /// Waits for every stream.
+  [[nodiscard]] Result<void> synchronize() const;
+
   [[nodiscard]] Result<int64_t> free_bytes() const;
   [[nodiscard]] Result<Buffer> allocate(int64_t bytes) const;
 

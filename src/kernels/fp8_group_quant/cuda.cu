@@ -1,5 +1,7 @@
 // A group stays in the registers of 8 threads (4 for groups of 64), so memory is read once. Do not use fast math.
+#ifdef __CUDACC__
 #include <cuda_fp16.h>
+#endif
 
 #include "arithmetic.h"
 #include "cuda_launch.h"
@@ -111,14 +113,22 @@ __device__ __forceinline__ void quantize(const onpar_quant& quant, const void* x
   }
 ONPAR_EACH_KERNEL(ONPAR_DEFINE)
 
+namespace onpar::kernels::quant {
+
+inline auto kernel_for(const onpar_quant& quant) {
+#define ONPAR_NAME(input, format, group) onpar_quant_##input##_##format##_##group,
+  void (*const kernels[])(onpar_quant, const void*, uint8_t*, void*) = {ONPAR_EACH_KERNEL(ONPAR_NAME)};
+  return kernels[4 * quant.input + 2 * quant.format + quant.group / 128];
+}
+
+}  // namespace onpar::kernels::quant
+
 #ifdef __CUDACC__
 int onpar_fp8_group_quant_cuda(onpar_quant quant, const void* x, uint8_t* q, void* scales, void* stream) {
   using namespace onpar::kernels;
   const bool is_aligned = (reinterpret_cast<uintptr_t>(x) | reinterpret_cast<uintptr_t>(q)) % 16 == 0;
   if (!quant::is_valid(quant) || !is_aligned) return cudaErrorInvalidValue;
-#define ONPAR_NAME(input, format, group) onpar_quant_##input##_##format##_##group,
-  void (*const kernels[])(onpar_quant, const void*, uint8_t*, void*) = {ONPAR_EACH_KERNEL(ONPAR_NAME)};
-  const auto kernel = kernels[4 * quant.input + 2 * quant.format + quant.group / 128];
+  const auto kernel = quant::kernel_for(quant);
   const CudaGrid grid = quant::cuda_grid(quant);
   kernel<<<grid.blocks, grid.threads, 0, static_cast<cudaStream_t>(stream)>>>(quant, x, q, scales);
   return cudaGetLastError();

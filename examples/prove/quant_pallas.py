@@ -1,0 +1,59 @@
+"""The quantizer in Pallas. Without an accelerator it runs in interpret mode.
+
+onpar prove fp8-group-quant --candidate quant_pallas.py --only layout=row --only ue8m0=0
+"""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import onpar_candidate as onpar
+from jax.experimental import pallas as pl
+
+GROUPS_A_BLOCK = 4096
+
+
+def divide(x: Any, by: Any) -> Any:
+    """XLA turns a division by a constant or a broadcast into a multiplication by the reciprocal, unless it is hidden."""
+    return x / jax.lax.optimization_barrier(jnp.broadcast_to(by, x.shape))
+
+
+def kernel(x_ref: Any, q_ref: Any, scales_ref: Any, *, limit: float) -> None:
+    x = x_ref[...].astype(jnp.float32)
+    amax = jnp.max(jnp.where(jnp.abs(x) > 1e-10, jnp.abs(x), 1e-10), axis=1, keepdims=True)
+    scale = divide(amax, jnp.float32(limit))
+    quotient = divide(x, scale)
+    q_ref[...] = jnp.where(quotient > -limit, jnp.minimum(quotient, limit), -limit).astype(q_ref.dtype)
+    scales_ref[...] = scale
+
+
+def quantize(x: Any, group: int, fp8: str) -> dict[str, Any]:
+    groups = x.size // group
+    scales_shape = (x.shape[0], x.shape[1] // group)
+    if groups == 0:
+        return {"q": jnp.zeros(x.shape, fp8), "scales": jnp.zeros(scales_shape, jnp.float32)}
+    block = min(groups, GROUPS_A_BLOCK)
+    values = pl.BlockSpec((block, group), lambda index: (index, 0))
+    q, scales = pl.pallas_call(
+        partial(kernel, limit=448.0 if fp8 == "float8_e4m3fn" else 224.0),
+        out_shape=(jax.ShapeDtypeStruct((groups, group), fp8), jax.ShapeDtypeStruct((groups, 1), jnp.float32)),
+        grid=(pl.cdiv(groups, block),),
+        in_specs=[values],
+        out_specs=(values, pl.BlockSpec((block, 1), lambda index: (index, 0))),
+        interpret=jax.default_backend() == "cpu",
+    )(x.reshape(groups, group))
+    return {"q": q.reshape(x.shape), "scales": scales.reshape(scales_shape)}
+
+
+compiled = jax.jit(quantize, static_argnums=(1, 2))
+
+
+def run(call: onpar.Call) -> onpar.Outputs:
+    if call.parameters["layout"] != "row" or call.parameters["ue8m0"]:
+        raise onpar.Unsupported("this port writes row-major FP32 scales")
+    outputs: onpar.Outputs = compiled(call["x"], call.integer("group"), call.tensors["q"].type)
+    return outputs
+
+
+onpar.serve(run, onpar.Jax())

@@ -1,0 +1,167 @@
+#include "prove/session.h"
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+
+#include "base/text.h"
+
+namespace onpar::prove {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using namespace std::chrono_literals;
+
+double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
+
+/// It varies with the place and the run, so that neither a constant nor a copy of another guard can pass for it.
+uint8_t guard_at(int64_t offset, uint8_t poison) {
+  return static_cast<uint8_t>((static_cast<uint64_t>(offset) * 0x9E3779B97F4A7C15 >> 56) ^ poison);
+}
+
+/// From the start of the guard before a tensor to the end of the one after it.
+std::pair<int64_t, int64_t> surroundings_of(const std::vector<int64_t>& offsets, size_t tensor) {
+  const bool is_last = tensor + 2 == offsets.size();
+  return {offsets[tensor] - Call::guard_bytes, offsets[tensor + 1] - (is_last ? 0 : Call::guard_bytes)};
+}
+
+std::string stray_write(const Call& call, std::span<const uint8_t> memory, uint8_t poison) {
+  const std::vector<int64_t> offsets = call.offsets();
+  for (size_t index = 0; index < call.tensors.size(); ++index) {
+    const Tensor& tensor = call.tensors[index];
+    const auto [first, last] = surroundings_of(offsets, index);
+    const int64_t end = offsets[index] + tensor.bytes();
+    for (int64_t at = end; at < last; ++at) {
+      if (memory[at] == guard_at(at, poison)) continue;
+      return fmt::format("byte {} after the end of {}", at - end + 1, tensor.name);
+    }
+    for (int64_t at = offsets[index] - 1; at >= first; --at) {
+      if (memory[at] == guard_at(at, poison)) continue;
+      return fmt::format("byte {} before the start of {}", offsets[index] - at, tensor.name);
+    }
+  }
+  return "";
+}
+
+std::string change_in(const Tensor& tensor, const Bytes& given, std::span<const uint8_t> left) {
+  if (std::equal(given.data(), given.data() + given.size(), left.data())) return "";
+  const int64_t index = (std::ranges::mismatch(given, left).in1 - given.begin()) / tensor.type->bytes;
+  if (index == tensor.count()) return tensor.name;  // It is still being written.
+  return fmt::format("{} from {} to {}", tensor.place(index), tensor.type->text(tensor.type->get(given, index)),
+                     tensor.type->text(tensor.type->get(left, index)));
+}
+
+std::string with_signal_name(const std::string& ending) {
+  for (const auto& [signal, name] : {std::pair{SIGSEGV, "a bad address"},
+                                     {SIGBUS, "a bad address"},
+                                     {SIGILL, "an illegal instruction"},
+                                     {SIGFPE, "an integer division by zero"},
+                                     {SIGABRT, "an abort"},
+                                     {SIGKILL, "killed, perhaps for lack of memory"}}) {
+    if (ending == fmt::format("signal {}", signal)) return fmt::format("{} ({})", ending, name);
+  }
+  return ending;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Session>> Session::start(const WorkerLaunch& launch, double timeout_s, Surroundings around) {
+  Arena arena = ONPAR_TRY(Arena::create());
+  std::unique_ptr<WorkerProcess> process = ONPAR_TRY(WorkerProcess::start(launch));
+  return std::make_unique<Session>(std::move(process), std::move(arena), timeout_s, std::move(around));
+}
+
+Session::Session(std::unique_ptr<WorkerProcess> process, Arena arena, double timeout_s, Surroundings around)
+    : process_(std::move(process)), arena_(std::move(arena)), timeout_s_(timeout_s), around_(std::move(around)) {}
+
+tl::unexpected<Error> Session::fail(Trouble trouble, std::string message) {
+  trouble_ = trouble;
+  return tl::unexpected(Error{std::move(message)});
+}
+
+void Session::pass_on_output() {
+  constexpr size_t most = 4096;
+  const std::string_view output = process_->output();
+  around_.pass_on_output(output.substr(output.size() - std::min(output.size(), most)));
+}
+
+Result<std::string> Session::next_line() {
+  const Clock::time_point start = Clock::now();
+  while (true) {
+    if (around_.should_stop()) return fail(Trouble::stopped, "onpar was asked to stop");
+    const std::optional<std::string> ending = process_->ending();
+    if (std::optional<std::string> line = process_->channel().receive()) return *line;
+    if (ending) return fail(Trouble::crash, "it ended with " + with_signal_name(*ending));
+    if (seconds_since(start) > timeout_s_) {
+      process_->kill();
+      return fail(Trouble::hang, "it gave no answer for " + format_duration(1e3 * timeout_s_));
+    }
+    process_->output();  // A child that prints must not fill its pipe.
+    WorkerProcess::wait_for_any({&process_, 1}, process_->channel().is_closed() ? 1ms : 50ms);
+  }
+}
+
+Result<Identity> Session::greet() {
+  const std::string line = ONPAR_TRY(next_line());
+  if (const Result<Reply> reply = parse_reply(line); reply && reply->kind != Reply::Kind::ok) {
+    return fail(reply->kind == Reply::Kind::error ? Trouble::error : Trouble::unsupported, reply->reason);
+  }
+  trouble_ = Trouble::error;
+  return parse_identity(line);
+}
+
+Result<double> Session::ask(const Request& request) {
+  const std::string line = line_of(request);
+  const Clock::time_point start = Clock::now();
+  process_->channel().send(line);
+  const std::string answer = ONPAR_TRY(next_line());
+  const double seconds = seconds_since(start);
+  const Result<Reply> reply = parse_reply(answer);
+  if (!reply) return fail(Trouble::error, reply.error().message);
+  if (reply->kind == Reply::Kind::ok) return seconds;
+  return fail(reply->kind == Reply::Kind::error ? Trouble::error : Trouble::unsupported, reply->reason);
+}
+
+Result<Execution> Session::execute(const Sample& sample, uint8_t poison, int64_t repeats) {
+  trouble_ = Trouble::ours;
+  poison_ = poison;
+  const std::vector<int64_t> offsets = sample.call.offsets();
+  const std::span<uint8_t> memory = ONPAR_TRY(arena_.first(offsets.back()));
+  for (size_t index = 0; index < sample.call.tensors.size(); ++index) {
+    const Tensor& tensor = sample.call.tensors[index];
+    const auto [first, last] = surroundings_of(offsets, index);
+    for (int64_t at = first; at < offsets[index]; ++at) memory[at] = guard_at(at, poison);
+    for (int64_t at = offsets[index] + tensor.bytes(); at < last; ++at) memory[at] = guard_at(at, poison);
+    std::copy(sample.inputs[index].begin(), sample.inputs[index].end(), &memory[offsets[index]]);
+    if (!tensor.is_read()) std::fill_n(&memory[offsets[index]], tensor.bytes(), poison);
+  }
+  ONPAR_TRY(ask({Request::Verb::load, sample.call, arena_.path(), offsets.back()}));
+  const double seconds = ONPAR_TRY(ask({.verb = Request::Verb::run, .repeats = repeats}));
+  Execution execution = ONPAR_TRY(look_again(sample));
+  execution.seconds = seconds;
+  return execution;
+}
+
+Result<Execution> Session::look_again(const Sample& sample) {
+  ONPAR_TRY(ask({Request::Verb::store}));
+  const std::vector<int64_t> offsets = sample.call.offsets();
+  const std::span<const uint8_t> memory = ONPAR_TRY(arena_.first(offsets.back()));
+  Execution execution{Data(sample.inputs.size())};
+  for (size_t index = 0; index < sample.inputs.size(); ++index) {
+    const Tensor& tensor = sample.call.tensors[index];
+    const std::span<const uint8_t> left = memory.subspan(offsets[index], tensor.bytes());
+    if (tensor.is_written()) {
+      execution.outputs[index].assign(left.data(), left.data() + left.size());
+    } else if (execution.changed_input.empty()) {
+      execution.changed_input = change_in(tensor, sample.inputs[index], left);
+    }
+  }
+  execution.stray_write = stray_write(sample.call, memory, poison_);
+  return execution;
+}
+
+Result<double> Session::time_copies(int64_t bytes, int64_t repeats) {
+  return ask({.verb = Request::Verb::copy, .bytes = bytes, .repeats = repeats});
+}
+
+}  // namespace onpar::prove

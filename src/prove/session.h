@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "prove/arena.h"
+#include "prove/messages.h"
+#include "prove/settings.h"
+#include "system/worker_process.h"
+
+namespace onpar::prove {
+
+/// What one run left in memory.
+struct Execution {
+  Data outputs;
+  std::string stray_write;    ///< Where a guard was broken, or empty.
+  std::string changed_input;  ///< Which element changed, or empty.
+  double seconds = 0;         ///< By our clock, from asking to the reply.
+};
+
+/// Why a session's last call failed.
+enum class Trouble { unsupported, error, crash, hang, stopped, ours };
+
+/// A candidate in its child process. It sees only copies of the inputs, and never the expected outputs.
+class Session {
+ public:
+  static Result<std::unique_ptr<Session>> start(const WorkerLaunch& launch, double timeout_s, Surroundings around);
+  Session(std::unique_ptr<WorkerProcess> process, Arena arena, double timeout_s, Surroundings around);
+
+  Result<Identity> greet();
+
+  /// Fills the outputs with `poison`, surrounds each tensor with guards, and runs the kernel.
+  Result<Execution> execute(const Sample& sample, uint8_t poison, int64_t repeats = 1);
+
+  /// Reads the memory of the last execution once more.
+  Result<Execution> look_again(const Sample& sample);
+
+  /// The seconds for copies within the device. They overwrite the last execution's memory.
+  Result<double> time_copies(int64_t bytes, int64_t repeats);
+
+  [[nodiscard]] Trouble trouble() const { return trouble_; }
+  void pass_on_output();
+
+ private:
+  Result<std::string> next_line();
+  Result<double> ask(const Request& request);
+  tl::unexpected<Error> fail(Trouble trouble, std::string message);
+
+  std::unique_ptr<WorkerProcess> process_;
+  Arena arena_;
+  double timeout_s_;
+  Surroundings around_;
+  Trouble trouble_ = Trouble::ours;
+  uint8_t poison_ = 0;
+};
+
+}  // namespace onpar::prove
