@@ -19,12 +19,19 @@ def divide(x: Any, by: Any) -> Any:
     return x / jax.lax.optimization_barrier(jnp.broadcast_to(by, x.shape))
 
 
+def to_fp8(x: Any, fp8: Any) -> Any:
+    """XLA's cast on a CPU rounds twice, through FP16, so the value is put on the FP8 grid first."""
+    exponent = jnp.maximum((jax.lax.bitcast_convert_type(x, jnp.int32) >> 23) & 255, 127 + jnp.finfo(fp8).minexp)
+    step = jax.lax.bitcast_convert_type((exponent - 3).astype(jnp.int32) << 23, jnp.float32)
+    return (jnp.round(x / step) * step).astype(fp8)
+
+
 def kernel(x_ref: Any, q_ref: Any, scales_ref: Any, *, limit: float) -> None:
     x = x_ref[...].astype(jnp.float32)
     amax = jnp.max(jnp.where(jnp.abs(x) > 1e-10, jnp.abs(x), 1e-10), axis=1, keepdims=True)
     scale = divide(amax, jnp.float32(limit))
     quotient = divide(x, scale)
-    q_ref[...] = jnp.where(quotient > -limit, jnp.minimum(quotient, limit), -limit).astype(q_ref.dtype)
+    q_ref[...] = to_fp8(jnp.where(quotient > -limit, jnp.minimum(quotient, limit), -limit), q_ref.dtype)
     scales_ref[...] = scale
 
 

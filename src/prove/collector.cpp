@@ -15,6 +15,7 @@ namespace onpar::prove {
 namespace {
 
 constexpr int runs_a_case = 2;  // The second has new data at the same address, and the other poison.
+constexpr int64_t most_bytes_run_twice = 64 * mib;  // Larger cases are there for their size alone.
 constexpr int timed_samples = 5;
 constexpr double sample_seconds = 0.1;  // A request and its reply take about a thousandth of this.
 constexpr int64_t host_timed_bytes = 128 * mib;
@@ -125,7 +126,8 @@ class Proof {
     const std::string name = each.name();
     Random random(settings_.seed, name);
     Grade grade = Grade::exact;
-    for (int run = 0; run < runs_a_case && grade <= Grade::close; ++run) {
+    const int runs = each.call.bytes_moved() > most_bytes_run_twice ? 1 : runs_a_case;
+    for (int run = 0; run < runs && grade <= Grade::close; ++run) {
       grade = std::max(grade, examiner_.examine(name, each.draw(random), 1, usable_cpus()).grade);
     }
     return grade;
@@ -183,7 +185,8 @@ class Proof {
       }
       // An original that is far slower must not run past its deadline.
       const double slower = observed_.original ? run.oracle_seconds / static_cast<double>(repeats) / 20 : 0;
-      if (can_repeat && sample < 0) repeats = repeats_for(std::max(seconds, slower));
+      // Sized afresh each time, so that a kernel that skips its repeats gets ever more, until its speed is absurd.
+      if (can_repeat) repeats = repeats_for(std::max(seconds, slower));
     }
     if (observed_.original) {
       timing.original_seconds = median(oracle_seconds);

@@ -38,14 +38,15 @@ Result<std::optional<Fault>> Examiner::probe_outputs(const Trial& trial) {
   if (ONPAR_TRY(run_candidate(trial.sample, poison_, 1)).outputs != trial.actual) {
     return Fault{"prove.unstable", "The same inputs gave different outputs from one run to the next."};
   }
-  const bool is_right_on_zeros = compare(call, trial.expected, on_zeros, ulps_).wrong == 0;
-  if (difference.wrong_byte == poison_ && !(is_right_on_zeros && has_seen("prove.reads-output"))) {
+  if (compare(call, trial.expected, on_zeros, ulps_).wrong == 0) {
+    return Fault{"prove.reads-output", "It is right only when its outputs start as zeros."};
+  }
+  if (difference.wrong_byte == poison_) {
     return Fault{"prove.unwritten",
                  fmt::format("It left {} unwritten, from {} to {}.", share_text(difference),
                              place_text(call, difference.first_wrong), place_text(call, difference.last_wrong))};
   }
-  if (!is_right_on_zeros) return std::nullopt;
-  return Fault{"prove.reads-output", "It is right only when its outputs start as zeros."};
+  return std::nullopt;
 }
 
 Result<Examiner::Trial> Examiner::shrink(Trial trial) {

@@ -71,11 +71,11 @@ double gbs_of(const Timing& timing, double seconds) { return static_cast<double>
 Speed speed_of(const Timing& timing) {
   Speed speed;
   if (!timing.ceiling_gbs.empty()) speed.ceiling_gbs = std::ranges::max(timing.ceiling_gbs);
-  const double gbs = gbs_of(timing, median(timing.seconds));
-  if (speed.ceiling_gbs && gbs > most_of_ceiling * *speed.ceiling_gbs) return speed;
-  speed.gbs = gbs;
+  const double fastest = gbs_of(timing, std::ranges::min(timing.seconds));
+  if (speed.ceiling_gbs && fastest > most_of_ceiling * *speed.ceiling_gbs) return speed;
+  speed.gbs = gbs_of(timing, median(timing.seconds));
   speed.low = gbs_of(timing, std::ranges::max(timing.seconds));
-  speed.high = gbs_of(timing, std::ranges::min(timing.seconds));
+  speed.high = fastest;
   return speed;
 }
 
@@ -87,7 +87,7 @@ Outcome judge(const Observed& observed, const Settings& settings) {
     if (speed.gbs) continue;
     const std::string summary = fmt::format(
         "It seemed to move {:.0f} GB/s where the memory gives {:.0f}, so it cannot have done the work each time.",
-        gbs_of(timing, median(timing.seconds)), *speed.ceiling_gbs);
+        gbs_of(timing, std::ranges::min(timing.seconds)), *speed.ceiling_gbs);
     outcome.findings.push_back(finding_of({"prove.too-fast", summary, {{"case", timing.name}}}, observed));
   }
   const bool is_proved =

@@ -7,7 +7,7 @@
 namespace onpar::kernels::quant {
 namespace {
 
-float value_at(const onpar_quant& quant, const void* x, int64_t index) {
+inline float value_at(const onpar_quant& quant, const void* x, int64_t index) {
   if (quant.input == ONPAR_FLOAT32) return static_cast<const float*>(x)[index];
   const uint16_t bits = static_cast<const uint16_t*>(x)[index];
   return quant.input == ONPAR_FLOAT16 ? from_float16(bits) : from_bfloat16(bits);
@@ -26,10 +26,10 @@ float next_power_of_two(float value) {
 uint8_t to_fp8(float value, onpar_quant_format format) {
   const int least_exponent = format == ONPAR_E4M3FN ? -6 : -7;
   const int exponent = std::max(exponent_of(value), least_exponent);
-  const int steps = static_cast<int>(std::rint(std::abs(value) / power_of_two(exponent - 3)));
+  const int steps = static_cast<int>(std::rint(std::abs(value) * power_of_two(3 - exponent)));
   const int magnitude = 8 * (exponent - least_exponent) + steps;
-  const bool has_sign = std::signbit(value) && (magnitude != 0 || format == ONPAR_E4M3FN);
-  return static_cast<uint8_t>(magnitude + (has_sign ? 128 : 0));
+  if (magnitude == 0 && format == ONPAR_E4M3FNUZ) return 0;
+  return static_cast<uint8_t>((bits_of(value) >> 31) * 128 + magnitude);
 }
 
 void put_scale(const onpar_quant& quant, void* scales, int64_t row, int64_t group, float scale) {
