@@ -14,8 +14,8 @@ include(cmake/dependencies.cmake)
 include(cmake/folders.cmake)
 
 # In layer order: a folder may use only those before it.
-set(folders base system hardware result trace joblog profile fabric gpu node recording certificate report
-            diagnose record bench plan load tune diff cli)
+set(folders base system hardware result trace joblog profile fabric gpu node kernels recording certificate report
+            diagnose record bench prove plan load tune diff cli)
 foreach(folder IN LISTS folders)
   add_subdirectory(src/${folder})
 endforeach()

@@ -14,6 +14,7 @@ Command explain_command();
 Command keygen_command();
 Command load_command();
 Command plan_command();
+Command prove_command();
 Command record_command();
 Command report_command();
 Command sign_command();
@@ -24,6 +25,7 @@ Command verify_command();
 // Run by onpar itself, in child processes.
 Command bench_worker_command();
 Command collect_command();
+Command prove_worker_command();
 Command record_worker_command();
 Command tune_worker_command();
 

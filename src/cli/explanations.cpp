@@ -8,6 +8,7 @@
 #include "load/explanations.h"
 #include "node/checks.h"
 #include "plan/explanations.h"
+#include "prove/explanations.h"
 #include "tune/explanations.h"
 
 namespace onpar::cli {
@@ -15,7 +16,7 @@ namespace onpar::cli {
 std::vector<Explanation> all_explanations() {
   const std::vector<std::vector<Explanation>> tables{
       diagnose::explanations(), node::audit_explanations(), certificate::explanations(), bench::explanations(),
-      load::explanations(),     plan::explanations(),       tune::explanations(),
+      load::explanations(),     plan::explanations(),       tune::explanations(),        prove::explanations(),
   };
   std::vector<Explanation> all;
   for (const std::vector<Explanation>& table : tables) {

@@ -31,10 +31,10 @@ ONPAR_ANYWHERE uint32_t to_e4m3fn(float value) {
 }
 
 /// x / scale in three operations, from the rounded reciprocal of a finite scale. For a 16-bit x it rounds to the FP8
-/// byte of the true quotient, which --exhaustive shows. The signs are arranged so that -0 stays -0.
+/// byte of the true quotient, which --exhaustive shows. The signs keep -0, even when a compiler folds them.
 ONPAR_ANYWHERE float corrected_quotient(float x, float scale, float reciprocal) {
   const float guess = x * reciprocal;
-  return fmaf(-fmaf(guess, scale, -x), reciprocal, guess);
+  return fmaf(fmaf(guess, scale, -x), -reciprocal, guess);
 }
 
 /// `index` counts groups through the whole input. The last row and the last group of a row also zero the padding.
