@@ -15,7 +15,7 @@ GROUPS_A_BLOCK = 4096
 
 
 def divide(x: Any, by: Any) -> Any:
-    """XLA turns a division by a constant or a broadcast into a multiplication by the reciprocal, unless it is hidden."""
+    """The barrier keeps XLA from multiplying by the reciprocal of a constant or a broadcast."""
     return x / jax.lax.optimization_barrier(jnp.broadcast_to(by, x.shape))
 
 

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <chrono>
 #include <csignal>
+#include <thread>
+
+#include <sys/socket.h>
 
 #include "base/text.h"
 
@@ -73,6 +76,14 @@ Result<std::unique_ptr<Session>> Session::start(const WorkerLaunch& launch, doub
 
 Session::Session(std::unique_ptr<WorkerProcess> process, Arena arena, double timeout_s, Surroundings around)
     : process_(std::move(process)), arena_(std::move(arena)), timeout_s_(timeout_s), around_(std::move(around)) {}
+
+Session::~Session() {
+  shutdown(process_->channel().number(), SHUT_WR);
+  for (const Clock::time_point start = Clock::now(); !process_->ending() && seconds_since(start) < 3;) {
+    process_->output();
+    std::this_thread::sleep_for(1ms);
+  }
+}
 
 tl::unexpected<Error> Session::fail(Trouble trouble, std::string message) {
   trouble_ = trouble;

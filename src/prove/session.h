@@ -27,6 +27,11 @@ class Session {
  public:
   static Result<std::unique_ptr<Session>> start(const WorkerLaunch& launch, double timeout_s, Surroundings around);
   Session(std::unique_ptr<WorkerProcess> process, Arena arena, double timeout_s, Surroundings around);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+
+  /// Hangs up, and gives the child a moment to end by itself, so that a profiler or sanitizer in it can report.
+  ~Session();
 
   Result<Identity> greet();
 

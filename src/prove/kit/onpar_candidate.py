@@ -179,7 +179,9 @@ def checked(name: str, array: Any, target: Any) -> Any:
 
 def libraries() -> str:
     loaded = [(name, getattr(sys.modules.get(name), "__version__", "")) for name in NAMED_LIBRARIES]
-    return ", ".join([f"{name} {version}" for name, version in loaded if version] + [f"Python {sys.version.split()[0]}"])
+    return ", ".join(
+        [f"{name} {version}" for name, version in loaded if version] + [f"Python {sys.version.split()[0]}"]
+    )
 
 
 class Server:
