@@ -18,6 +18,7 @@ constexpr int runs_a_case = 2;  // The second has new data at the same address, 
 constexpr int64_t most_bytes_run_twice = 64 * mib;  // Larger cases are there for their size alone.
 constexpr int timed_samples = 5;
 constexpr double sample_seconds = 0.1;  // A request and its reply take about a thousandth of this.
+constexpr std::string_view too_fast = "prove.too-fast";
 constexpr int64_t host_timed_bytes = 128 * mib;
 constexpr int64_t device_timed_bytes = int64_t{16'384} * 7168 * 97 / 32;  // A quantizer's, at that shape in BF16.
 
@@ -41,6 +42,7 @@ Result<void> check_filter(const Subject& subject, const Settings& settings) {
   for (const auto& [name, values] : settings.only) {
     if (!known.contains(name)) {
       std::vector<std::string> names;
+      names.reserve(known.size());
       for (const auto& entry : known) names.push_back(entry.first);
       return error("{} has no parameter '{}'. It has {}", subject.name, name, names.empty() ? "none" : listed(names));
     }
@@ -95,7 +97,9 @@ Result<std::unique_ptr<Session>> open_session(Party& party, const Settings& sett
   return nullptr;
 }
 
-int64_t repeats_for(double seconds) { return std::clamp<int64_t>(std::llround(sample_seconds / seconds), 1, 100'000); }
+int64_t repeats_for(double seconds) {
+  return std::clamp<int64_t>(std::llround(sample_seconds / seconds), seconds < 0.5 ? 5 : 1, 100'000);
+}
 
 class Proof {
  public:
@@ -111,7 +115,8 @@ class Proof {
     } else {
       for (const Case& each : agenda.timed) step([&] { return time(each); });
     }
-    if (observed_.wrong > 0) observed_.timings.clear();
+    if (observed_.wrong > 0 || std::ranges::count(observed_.faults, too_fast, &Fault::id) > 0)
+      observed_.timings.clear();
     observed_.likenesses = examiner_.likenesses();
   }
 
@@ -159,6 +164,27 @@ class Proof {
     return static_cast<double>(2 * half * repeats) / ONPAR_TRY(candidate_.time_copies(half, repeats)) / 1e9;
   }
 
+  /// A repeat has the data of the launch before it, so a kernel could skip it. One launch on new data may cost more
+  /// than a repeat, for cold caches and the round trip, but not far more, and not every time.
+  Grade check_repeats(const Case& each, const Timing& timing, Random& random) {
+    constexpr int attempts = 10;
+    const double repeated = median(timing.seconds);
+    double alone = HUGE_VAL;
+    Grade grade = Grade::exact;
+    for (int attempt = 0; attempt < attempts; ++attempt) {
+      const Examiner::Run run = examiner_.examine(timing.name, each.draw(random), 1, usable_cpus());
+      grade = std::max(grade, run.grade);
+      alone = std::min(alone, run.seconds);
+      if (grade > Grade::close || alone < 3 * repeated + 0.005) return grade;
+    }
+    examiner_.note(
+        {too_fast,
+         fmt::format("A launch on new data takes {} and a repeat {}, so the repeats cannot have done the work.",
+                     format_duration(1e3 * alone), format_duration(1e3 * repeated)),
+         {{"case", timing.name}}});
+    return grade;
+  }
+
   /// Every sample has new data and is checked like any case. Two runs before them warm up and size the samples.
   Grade time(const Case& each) {
     Timing timing{each.name(), each.call.bytes_moved()};
@@ -188,6 +214,7 @@ class Proof {
       // Sized afresh each time, so that a kernel that skips its repeats gets ever more, until its speed is absurd.
       if (can_repeat) repeats = repeats_for(std::max(seconds, slower));
     }
+    if (repeats > 1) grade = std::max(grade, check_repeats(each, timing, random));
     if (observed_.original) {
       timing.original_seconds = median(oracle_seconds);
     } else {
