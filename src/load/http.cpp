@@ -16,6 +16,8 @@
 #include <sys/resource.h>
 
 #include "base/units.h"
+#include "load/trust_store.h"
+#include "system/environment.h"
 
 namespace onpar::load {
 
@@ -329,6 +331,11 @@ Result<asio::ssl::context> checking_context(const std::string& ca_file) {
   SSL_CTX_set_min_proto_version(context.native_handle(), TLS1_2_VERSION);
   if (ca_file.empty()) {
     context.set_default_verify_paths();
+    const bool is_chosen = environment_variable("SSL_CERT_FILE") || environment_variable("SSL_CERT_DIR");
+    if (const std::optional<std::string> store = system_trust_store(); store && !is_chosen) {
+      SSL_CTX_load_verify_file(context.native_handle(), store->c_str());
+      ERR_clear_error();  // A store that cannot be read trusts nobody, which the handshake then reports.
+    }
   } else if (SSL_CTX_load_verify_file(context.native_handle(), ca_file.c_str()) != 1) {
     return error("{}: it cannot be read as certificates in PEM form", ca_file);
   }
