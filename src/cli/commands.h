@@ -13,6 +13,7 @@ Command diff_command();
 Command explain_command();
 Command keygen_command();
 Command load_command();
+Command manual_command();
 Command plan_command();
 Command prove_command();
 Command record_command();

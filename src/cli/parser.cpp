@@ -4,17 +4,11 @@
 
 #include "base/text.h"
 #include "cli/output.h"
+#include "cli/overview.h"
 #include "result/document.h"
 
 namespace onpar::cli {
 namespace {
-
-constexpr std::string_view overview_footer = R"(Examples:
-  onpar diagnose slow.json.gz --reference good.json.gz
-  onpar explain step.launch-bound
-  onpar diagnose --help
-
-Exit codes: 0 pass, 1 fail, 2 the call or its input was wrong, 3 it could not be decided.)";
 
 void declare(CLI::App& parser, const Flag& flag) {
   const std::string name(flag.name);
@@ -79,9 +73,9 @@ Result<ExitCode> run_chosen(const CLI::App& parent, std::span<const Command> com
 }  // namespace
 
 Result<ExitCode> dispatch(std::span<const Command> commands, int word_count, const char* const* words) {
-  CLI::App app("onpar finds the time that a GPU cluster loses, and says how to win it back.", "onpar");
+  CLI::App app(std::string(program_summary), "onpar");
   app.set_version_flag("--version", fmt::format("onpar {}", program_version()));
-  app.footer(std::string(overview_footer));
+  app.footer(fmt::format("Examples:\n{}\n\nExit codes: {}", program_examples, exit_codes));
   declare(app, commands);
 
   try {

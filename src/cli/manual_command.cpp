@@ -1,0 +1,42 @@
+#include "cli/commands.h"
+#include "cli/manual/manual.h"
+#include "cli/output.h"
+
+namespace onpar::cli {
+namespace {
+
+template <std::string (*Writer)(std::span<const Command>)>
+Result<ExitCode> print_manual(const Arguments& /*arguments*/) {
+  ONPAR_TRY(print(Writer(all_commands())));
+  return ExitCode::pass;
+}
+
+}  // namespace
+
+Command manual_command() {
+  return {.name = "manual",
+          .summary = "Print the man page, the reference of all flags, or a shell's completions",
+          .examples = "  onpar manual man | man -l -\n  source <(onpar manual bash)",
+          .subcommands = {{.name = "man",
+                           .summary = "Print the man page",
+                           .examples = "  onpar manual man | man -l -",
+                           .run = print_manual<man_page>},
+                          {.name = "markdown",
+                           .summary = "Print the reference of all flags",
+                           .examples = "  onpar manual markdown > flags.md",
+                           .run = print_manual<flag_reference>},
+                          {.name = "bash",
+                           .summary = "Print the completions for bash",
+                           .examples = "  source <(onpar manual bash)",
+                           .run = print_manual<bash_completions>},
+                          {.name = "zsh",
+                           .summary = "Print the completions for zsh",
+                           .examples = "  onpar manual zsh > \"$fpath[1]/_onpar\"",
+                           .run = print_manual<zsh_completions>},
+                          {.name = "fish",
+                           .summary = "Print the completions for fish",
+                           .examples = "  onpar manual fish | source",
+                           .run = print_manual<fish_completions>}}};
+}
+
+}  // namespace onpar::cli
