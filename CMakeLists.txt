@@ -2,8 +2,12 @@ cmake_minimum_required(VERSION 3.25)
 project(onpar VERSION 0.1.0 LANGUAGES CXX)
 
 option(ONPAR_TESTS "Build the tests" ON)
+option(ONPAR_UNITY "Compile the sources of a folder in groups: quicker from cold, slower after an edit" OFF)
 option(ONPAR_FUZZ "Link the fuzz targets with libFuzzer (needs Clang)" OFF)
 
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -19,6 +23,11 @@ set(folders base system hardware result trace joblog profile fabric gpu node ker
 foreach(folder IN LISTS folders)
   add_subdirectory(src/${folder})
 endforeach()
+
+include(cmake/install.cmake)
+if(ONPAR_STATIC_LIBRARIES)
+  include(cmake/package.cmake)
+endif()
 
 if(ONPAR_TESTS)
   enable_testing()

@@ -1,7 +1,10 @@
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 60
+PREFIX ?= /usr/local
+# PACKAGES=mine installs nothing, and builds with the compiler and libraries that are there.
+is_mine := $(filter mine,$(PACKAGES))
 
-.PHONY: build demo test sanitize fuzz lint format benchmark clean packages check-packages
+.PHONY: build demo test install release sanitize fuzz lint format benchmark clean packages check-packages
 
 build: build/build.ninja
 	cmake --build --preset default -j $(JOBS) --target onpar
@@ -13,6 +16,14 @@ demo: build
 test: build/build.ninja
 	cmake --build --preset default -j $(JOBS)
 	ctest --preset default -j $(JOBS)
+
+install: build
+	cmake --build --preset default --target manual
+	cmake --install build --prefix "$(PREFIX)"
+
+release:
+	@scripts/install-packages release
+	JOBS=$(JOBS) scripts/release
 
 sanitize: check-packages
 	cmake --preset sanitize
@@ -34,13 +45,13 @@ benchmark: build
 	benchmarks/run
 
 clean:
-	rm -rf build build-sanitize build-fuzz
+	rm -rf build build-sanitize build-fuzz build-release-* dist
 
 build/build.ninja: CMakePresets.json | packages
-	cmake --preset default
+	cmake --preset default $(if $(is_mine),-DCMAKE_COMPILE_WARNING_AS_ERROR=OFF -DCMAKE_PREFIX_PATH="$(CONDA_PREFIX)")
 
 packages:
-	@scripts/install-packages build
+	@$(if $(is_mine),,scripts/install-packages build)
 
 check-packages:
-	@scripts/install-packages build check
+	@$(if $(is_mine),,scripts/install-packages build check)

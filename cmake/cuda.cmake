@@ -24,7 +24,7 @@ function(onpar_embed_kernels target name source)
     return()
   endif()
 
-  execute_process(COMMAND ${ONPAR_NVCC} --list-gpu-code OUTPUT_VARIABLE known)
+  execute_process(COMMAND ${ONPAR_NVCC} ${ONPAR_NVCC_OPTIONS} --list-gpu-code OUTPUT_VARIABLE known)
   set(codes)
   foreach(architecture IN LISTS ONPAR_CUDA_ARCHITECTURES)
     if(known MATCHES "sm_${architecture}(\n|$)")
@@ -35,7 +35,7 @@ function(onpar_embed_kernels target name source)
   list(GET ONPAR_CUDA_ARCHITECTURES 0 oldest)
   add_custom_command(
     OUTPUT ${fatbin}
-    COMMAND ${ONPAR_NVCC} -fatbin -O3 -std=c++17 -Werror all-warnings ${codes}
+    COMMAND ${ONPAR_NVCC} ${ONPAR_NVCC_OPTIONS} -fatbin -O3 -std=c++17 -Werror all-warnings ${codes}
             -gencode=arch=compute_${oldest},code=compute_${oldest} ${arg_OPTIONS} -I${PROJECT_SOURCE_DIR}/src
             -MD -MF ${fatbin}.d ${source} -o ${fatbin}
     DEPENDS ${source}

@@ -1,4 +1,9 @@
 find_package(Threads REQUIRED)
+if(ONPAR_STATIC_LIBRARIES)
+  include(${CMAKE_CURRENT_LIST_DIR}/static_libraries.cmake)
+  return()
+endif()
+
 find_package(PkgConfig REQUIRED)
 find_package(Boost 1.74 REQUIRED CONFIG)
 find_package(CLI11 REQUIRED)

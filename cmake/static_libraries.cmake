@@ -1,0 +1,21 @@
+# The targets of dependencies.cmake, over the headers and archives in ONPAR_STATIC_LIBRARIES.
+include_directories(SYSTEM ${ONPAR_STATIC_LIBRARIES}/include)
+foreach(headers_only Boost::headers CLI11::CLI11 nlohmann_json::nlohmann_json tl::expected)
+  add_library(${headers_only} INTERFACE IMPORTED)
+endforeach()
+
+function(onpar_import target archive)
+  add_library(${target} STATIC IMPORTED)
+  set_target_properties(${target} PROPERTIES IMPORTED_LOCATION ${ONPAR_STATIC_LIBRARIES}/lib/lib${archive}.a)
+  target_link_libraries(${target} INTERFACE ${ARGN})
+endfunction()
+
+onpar_import(fmt::fmt fmt)
+onpar_import(OpenSSL::Crypto crypto Threads::Threads ${CMAKE_DL_LIBS})
+onpar_import(OpenSSL::SSL ssl OpenSSL::Crypto)
+onpar_import(PkgConfig::isal isal)
+onpar_import(pugixml::pugixml pugixml)
+onpar_import(simdjson::simdjson simdjson)
+onpar_import(SQLite::SQLite3 sqlite3 Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_definitions(simdjson::simdjson INTERFACE SIMDJSON_THREADS_ENABLED=1)
+set(RE2_LIBRARY ${ONPAR_STATIC_LIBRARIES}/lib/libre2.a)
