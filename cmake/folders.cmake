@@ -29,7 +29,7 @@ function(onpar_folder)
 endfunction()
 
 function(onpar_compile_in_groups target)
-  execute_process(COMMAND python3 ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/unity_groups.py ${PROJECT_SOURCE_DIR}/src ${ARGN}
+  execute_process(COMMAND python3 ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/unity_groups.py ${CMAKE_CURRENT_SOURCE_DIR} ${ARGN}
                   OUTPUT_VARIABLE groups COMMAND_ERROR_IS_FATAL ANY)
   foreach(source group IN ZIP_LISTS ARGN groups)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP group${group})
