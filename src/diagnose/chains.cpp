@@ -28,6 +28,14 @@ bool is_symptom(const Finding& finding) {
          (finding.cost || finding.id == unexplained.id);
 }
 
+/// Whether one of the symptom's chains already has this finding among its settings.
+bool is_named_for(const Finding& symptom, const Finding& setting, std::span<const Chain> chains) {
+  return std::ranges::any_of(chains, [&](const Chain& chain) {
+    return std::ranges::count(chain.symptoms, symptom.id, &Finding::id) > 0 &&
+           std::ranges::count(chain.settings, setting.id, &Finding::id) > 0;
+  });
+}
+
 std::string trial_call(std::string_view id) {
   const std::optional<std::string_view> flags = trial_of(id);
   return flags ? fmt::format("onpar tune job {}{}-- JOB", *flags, flags->empty() ? "" : " ") : "";
@@ -64,7 +72,7 @@ class Joiner {
         is_explained = true;
         if (by_signal.contains(signal)) {
           all[by_signal[signal]].symptoms.push_back(symptom);
-        } else if (!is_linked_[signal - clues_.data()]) {
+        } else if (!is_named_for(symptom, signal->finding, all)) {
           by_signal[signal] = all.size();
           all.push_back(chain_of(symptom, *signal, link));
         }

@@ -131,6 +131,24 @@ TEST_F(Chains, ShallowIdleStatesAndUnboundRanks) {
   EXPECT_THAT(path_of(chains.at(2)), ElementsAre("step.host-stall", "numa.remote-memory", "numa.rank-binding"));
 }
 
+TEST_F(Chains, ASettingOfOneSymptomCanBeTheSignalOfAnother) {
+  const auto copy_and_stall = [](double copy_ms, double stall_ms) {
+    return steps_of([&](KinetoText& trace, double start) {
+      const double stall_ends = start + 1000 * (copy_ms + stall_ms) + 500'000;
+      trace.copy("Memcpy HtoD (Pinned -> Device)", start, start, 1000 * copy_ms);
+      trace.kernel("gemm", start + 10, start + 1000 * copy_ms, 500'000).kernel("gemm", stall_ends, stall_ends, 500'000);
+      return stall_ends + 500'000 - start;
+    });
+  };
+  const CaseStudy study = shallow_idle_and_unbound_ranks();
+  const Json chains = against(folder("slow", study.faulty, copy_and_stall(300, 60)),
+                              folder("good", study.fixed, copy_and_stall(80, 0)))["diagnose"]["chains"];
+  std::vector<std::vector<std::string>> paths;
+  for (const Json& chain : chains) paths.push_back(path_of(chain));
+  EXPECT_THAT(paths.at(0), ElementsAre("step.exposed-transfer", "trace.slow-copies", "numa.remote-memory"));
+  EXPECT_THAT(paths, Contains(ElementsAre("step.host-stall", "numa.remote-memory", "numa.rank-binding")));
+}
+
 TEST_F(Chains, OneQueuePair) {
   const Json result = check(one_queue_pair(), collectives(1090, 375, 389), collectives(830, 262, 273),
                             {"step.exposed-comm", "trace.slow-collectives", "net.queue-pairs"});
