@@ -23,17 +23,24 @@ Figures = dict[str, float]
 CRITICAL_T = {3: 4.30, 5: 2.78, 7: 2.45, 9: 2.31, 15: 2.14}
 LEEWAY = 0.05
 
-# Plain loops, as STREAM has them: the compiler picks the instructions.
+# Plain loops, as STREAM has them: the compiler picks the instructions. The arrays ask for huge pages, as onpar's do:
+# in a virtual machine, small pages would time the page walks as well as the memory.
 STREAM = r"""
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #define COUNT (1L << 25)
 #define EACH _Pragma("omp parallel for") for (long i = 0; i < COUNT; ++i)
 #define TIME(name, arrays, loop) for (int pass = 0; pass < 15; ++pass) { \
     double start = omp_get_wtime(); loop; printf(name " %f\n", arrays * 8e-9 * COUNT / (omp_get_wtime() - start)); }
-double a[COUNT], b[COUNT], c[COUNT];
+static double* array(void) {
+  void* start = aligned_alloc(1 << 21, 8 * COUNT);
+  madvise(start, 8 * COUNT, MADV_HUGEPAGE);
+  return start;
+}
 int main(void) {
+  double *restrict a = array(), *restrict b = array(), *restrict c = array();
   EACH { a[i] = 0; b[i] = 1.25; c[i] = 2.5; }
   TIME("write", 1, EACH a[i] = 0.5)
   TIME("copy", 2, EACH a[i] = b[i])
