@@ -42,7 +42,7 @@ Result<node::Sources> sources_of(const Arguments& arguments) {
         std::make_unique<MemorySource>(node::snapshot_bytes(ONPAR_TRY(snapshot_of_this_machine(arguments))))));
     return node::Sources{.nodes = {{.loaded = ONPAR_TRY(node::read_snapshot(saved))}}};
   }
-  for (const Flag& flag : {pid_flag, window_flag, timeout_flag}) {
+  for (const Flag& flag : {pid_flag, window_flag, timeout_flag, imex_flag}) {
     if (arguments.has(flag.name))
       return error("{} is for this machine: give it to `onpar snapshot` when the file is made", flag.name);
   }
@@ -100,6 +100,7 @@ Command audit_command() {
                 pid_flag,
                 window_flag,
                 timeout_flag,
+                imex_flag,
                 {"--all", Takes::nothing, "", "List every check, not only failures and warnings"},
                 {"--fix-script", Takes::nothing, "", "Print a script of fixes and their undo for review; run nothing"},
                 {"--format", Takes::one, "FORMAT", "Print prometheus or junit"},

@@ -10,6 +10,8 @@ inline constexpr Flag pid_flag{"--pid", Takes::one_each_time, "PID",
 inline constexpr Flag window_flag{"--window", Takes::one, "TIME",
                                   "Sample twice, this far apart, for counters that matter when they grow"};
 inline constexpr Flag timeout_flag{"--timeout", Takes::one, "TIME", "How long the GPU driver may take to answer (20s)"};
+inline constexpr Flag imex_flag{"--imex", Takes::nothing, "",
+                                "Ask the other nodes of the IMEX domain for its state, with nvidia-imex-ctl"};
 
 /// Takes a snapshot of this machine as those flags ask.
 Result<node::Snapshot> snapshot_of_this_machine(const Arguments& arguments);

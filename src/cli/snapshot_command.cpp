@@ -61,6 +61,7 @@ Result<node::Snapshot> snapshot_of_this_machine(const Arguments& arguments) {
   node::CaptureOptions options;
   options.window = ONPAR_TRY(arguments.parsed(window_flag.name, parse_wait)).value_or(options.window);
   options.timeout = ONPAR_TRY(arguments.parsed(timeout_flag.name, parse_wait)).value_or(options.timeout);
+  options.asks_imex = arguments.has(imex_flag.name);
   for (std::string list : arguments.values(pid_flag.name)) {
     std::ranges::replace(list, ',', ' ');
     if (words(list).empty()) return error("--pid: no process id was given");
@@ -80,6 +81,7 @@ Command snapshot_command() {
                     pid_flag,
                     window_flag,
                     timeout_flag,
+                    imex_flag,
                     {"--redact", Takes::nothing, "", "Replace host names, serial numbers and addresses"}},
           .examples =
               "  sudo onpar snapshot -o node.json.gz\n"

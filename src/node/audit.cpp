@@ -268,6 +268,7 @@ Result<Json> audit(Sources sources, AuditOptions options) {
     reference = report_on(*options.reference, options.site);
     if (options.site.power_profiles.empty())
       options.site.power_profiles = trait_value(reference->traits, "power profiles").value_or("");
+    if (options.site.vboost.empty()) options.site.vboost = trait_value(reference->traits, "vboost").value_or("");
   }
   std::vector<NodeReport> reports = ONPAR_TRY(judge_nodes(sources, options.site));
   judge_parity(reports, reference ? &*reference : nullptr, options.site);

@@ -5,12 +5,14 @@
 #include <climits>
 #include <cstdio>
 #include <ctime>
+#include <future>
 #include <thread>
 
 #include "base/parallel.h"
 #include "base/text.h"
 #include "gpu/nvml.h"
 #include "node/collect/collector.h"
+#include "node/collect/programs.h"
 #include "node/parsing.h"
 #include "system/environment.h"
 #include "system/process.h"
@@ -150,7 +152,9 @@ Result<Snapshot> take_snapshot(const CaptureOptions& options) {
   }
   Snapshot snapshot{.name = host_name(), .taken_at = utc_now()};
   const Clock::time_point start = Clock::now();
+  std::future<Entries> answers = std::async(std::launch::async, ask_programs, options);
   snapshot.entries = ONPAR_TRY(run_parts(options));
+  snapshot.entries.merge(answers.get());
   if (options.window.count() <= 0 || !names_under(snapshot.entries, "hung").empty()) return snapshot;
 
   std::this_thread::sleep_until(start + options.window);

@@ -17,8 +17,9 @@ struct CaptureOptions {
   std::vector<int64_t> pids;  ///< A running job. Their descendants are included.
   std::chrono::milliseconds window{};
   std::chrono::milliseconds timeout = std::chrono::seconds(20);  ///< For the GPU driver. Files get a quarter of it.
-  std::string program = "/proc/self/exe";                        ///< The onpar that runs the collectors.
-  std::string root;                                              ///< Where /sys and /proc are, if not at the top.
+  bool asks_imex = false;  ///< Only on request, since nvidia-imex-ctl contacts the other nodes of the domain.
+  std::string program = "/proc/self/exe";  ///< The onpar that runs the collectors.
+  std::string root;                        ///< Where /sys and /proc are, if not at the top.
 };
 
 /// Saves this machine. Each collector runs in a child process, so a read that hangs is recorded under "hung/".

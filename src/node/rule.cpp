@@ -11,14 +11,18 @@ namespace {
 std::string how_to_get(const Reading& missing) {
   if (missing.needs_window) return "Sample twice while a job runs: onpar audit --window 10s.";
   if (contains(missing.why_unknown(), "Permission denied")) return "Run onpar, or the tool that saved this, as root.";
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 8> tools{{{"/nvlink/", "nvidia-smi nvlink -s"},
-                                                                                {"/topology/GPU", "nvidia-smi topo -m"},
-                                                                                {"gpu", "nvidia-smi -q"},
-                                                                                {"driver/", "nvidia-smi -q"},
-                                                                                {pci_folder, "sudo lspci -vvv"},
-                                                                                {rdma_folder, "ibstat or ibv_devinfo"},
-                                                                                {"log/", "sudo dmesg"},
-                                                                                {numa_folder, "numactl -H"}}};
+  constexpr auto tools = std::to_array<std::pair<std::string_view, std::string_view>>({
+      {"/nvlink/", "nvidia-smi nvlink -s"},
+      {"/topology/GPU", "nvidia-smi topo -m"},
+      {"/vboost", "nvidia-smi boost-slider -l"},
+      {"efa_provider", "fi_info -p efa"},
+      {"gpu", "nvidia-smi -q"},
+      {"driver/", "nvidia-smi -q"},
+      {pci_folder, "sudo lspci -vvv"},
+      {rdma_folder, "ibstat or ibv_devinfo"},
+      {"log/", "sudo dmesg"},
+      {numa_folder, "numactl -H"},
+  });
   const auto* tool = std::ranges::find_if(tools, [&](const auto& row) { return contains(missing.key, row.first); });
   if (tool == tools.end()) return "Take a snapshot on the node itself, outside any container.";
   return fmt::format("Take a snapshot on the node, or add the output of {}.", tool->second);

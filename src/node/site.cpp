@@ -148,6 +148,7 @@ Result<Site> parse_site(std::string_view toml_text) {
                   .read("cpu_turbo_mhz", site.cpu_turbo_mhz)
                   .read("numa_nodes_per_socket", site.numa_nodes_per_socket)
                   .read("power_profiles", site.power_profiles)
+                  .read("vboost", site.vboost)
                   .finish());
   }
   for (const toml::table* chip : chips) site.chips.push_back(ONPAR_TRY(read_chip(*chip)));

@@ -26,6 +26,7 @@ struct Site {
   double cpu_turbo_mhz = 0;
   int64_t numa_nodes_per_socket = 0;
   std::string power_profiles;
+  std::string vboost;  ///< As text, since 0 is a setting.
   std::vector<Waiver> waivers;
 };
 

@@ -136,13 +136,14 @@ Result<void> require_one_machine(const Snapshot& snapshot) {
 }
 
 std::vector<std::string> what_root_would_add(const Snapshot& snapshot) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kinds{
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kinds{
       {{"/config", "PCI configuration space"},
        {"log/kernel", "the kernel log"},
        {"smbios", "the memory modules"},
        {"job/", "the job's processes"},
        {"kubelet", "the kubelet's CPU policy"},
        {"cpu_dma_latency", "CPU latency requests"},
+       {"/msr/", "the CPU's energy registers"},
        {"gpu/", "some GPU state"}}};
   std::string refused;
   for (const auto& [key, entry] : snapshot.entries) {

@@ -18,7 +18,8 @@ namespace {
 constexpr int max_folder_depth = 16;
 constexpr std::string_view kinds_read =
     "audit reads snapshots, folders that hold sys/ or proc/, and the output of nvidia-smi (-q, -q -x, topo -m, nvlink "
-    "-s), lspci, turbostat, lscpu, numactl -H, dmesg, Fabric Manager, ibstat and ibv_devinfo";
+    "-s, boost-slider -l), lspci, turbostat, lscpu, numactl -H, dmesg, Fabric Manager, nvidia-imex-ctl -N, ibstat, "
+    "ibv_devinfo and fi_info -p efa";
 
 struct LooseFile {
   std::string path;

@@ -61,7 +61,8 @@ constexpr auto gpu_traits = std::to_array<Source>({{"GPU model", "name"},
                                                    {"BAR1 size", "bar1"},
                                                    {"GPU link width", "pcie_width"},
                                                    {"GPU link generation", "pcie_generation_max"},
-                                                   {"power profiles", "power_profiles"}});
+                                                   {"power profiles", "power_profiles"},
+                                                   {"vboost", "vboost"}});
 
 constexpr auto nic_traits = std::to_array<Source>({{"NIC link width", "current_link_width"},
                                                    {"NIC read request size", "config/max_read_request"},

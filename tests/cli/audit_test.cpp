@@ -69,6 +69,38 @@ TEST_F(AuditCommand, AReadThatHangsIsNamedAndTheRestIsRead) {
   EXPECT_EQ(finding_of(result, "kernel.numa-balancing")["status"], "warn");
 }
 
+TEST_F(AuditCommand, EnergyRegistersAreReadWhereTheKernelHasNoFile) {
+  std::string registers(0x780, '\0');
+  registers[0x1B0] = 0x16;
+  registers[0x774 + 3] = '\x80';
+  scratch.write("proc/cpuinfo", "vendor_id\t: GenuineIntel\nflags\t\t: fpu epb hwp_epp\n");
+  scratch.write("sys/devices/system/cpu/cpu0/power/energy_perf_bias", "0\n");
+  scratch.write("sys/devices/system/cpu/cpu1/uevent", "");
+  for (const char* device : {"dev/cpu/0/msr", "dev/cpu/1/msr"}) scratch.write(device, registers);
+  node::Snapshot snapshot = value_of(node::take_snapshot({.program = program_path(), .root = scratch.path()}));
+  EXPECT_FALSE(snapshot.entries.contains("/sys/devices/system/cpu/cpu0/msr/energy_bias"));
+  EXPECT_EQ(snapshot.entries["/sys/devices/system/cpu/cpu1/msr/energy_bias"].text, "6");
+  EXPECT_EQ(snapshot.entries["/sys/devices/system/cpu/cpu1/msr/energy_preference"].text, "128");
+}
+
+TEST_F(AuditCommand, TheImexDomainIsAskedOnlyOnRequest) {
+  const std::string tool = scratch.write("nvidia-imex-ctl", "#!/bin/sh\necho Domain State: DEGRADED\n");
+  ASSERT_EQ(chmod(tool.c_str(), 0700), 0);
+  const auto imex_with = [&](const std::string& flag) {
+    const Finished audit = run({"env", "PATH=" + scratch.path(), program_path(), "audit", "--json", flag});
+    return text_at(finding_of(value_of(parse_json(audit.output)), "driver.imex"), "summary");
+  };
+  EXPECT_EQ(imex_with("--imex"), "The IMEX domain is DEGRADED.");
+  EXPECT_THAT(imex_with("--all"), Not(HasSubstr("DEGRADED")));
+}
+
+TEST_F(AuditCommand, TheRealFiInfoFindsNoEfaProviderWithoutTheDevice) {
+  if (!find_program("fi_info") || access("/sys/module/efa", F_OK) == 0) GTEST_SKIP() << "needs fi_info, and no EFA";
+  scratch.write("sys/module/efa/uevent", "");
+  node::Snapshot snapshot = value_of(node::take_snapshot({.program = program_path(), .root = scratch.path()}));
+  EXPECT_EQ(snapshot.entries["host/efa_provider"].text, "no");
+}
+
 TEST_F(AuditCommand, ADriverThatMisbehavesIsAFinding) {
   if (!find_program("cc")) GTEST_SKIP() << "cc is not installed";
   const Finished built =

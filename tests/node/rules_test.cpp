@@ -157,6 +157,9 @@ std::vector<Case> cases() { return {
     {"driver.fabric-manager", "fail", {{"log/fabric_manager/mismatch", "580.95.05"}, {"gpu/*/fabric/state", "Not Started"}}},
     {"driver.imex", "fail", {{"job/*/imex_channels", "0"}}, gb200},
     {"driver.imex", "fail", {{"-job/*/imex_writable", ""}}, gb200},
+    {"driver.imex", "fail", {{"imex/state", "DOWN"}}, gb200},
+    {"driver.imex", "fail", {{"imex/refusals", "4"}}, gb200},
+    {"driver.imex", "warn", {{"imex/state", "DEGRADED"}}, gb200},
     {"driver.coherent-memory", "warn", {{"/proc/driver/nvidia/params", "CoherentGPUMemoryMode: \"numa\""}, {"host/kubelet", "yes"}}, gb200},
     {"driver.ibgda", "warn", {{"/proc/driver/nvidia/params", "RegistryDwords: \"\""}, {ENV "NVSHMEM_IB_ENABLE_IBGDA", "1"}}},
     {"gpu.mode", "warn", {{"gpu/0/mig", "Enabled"}}},
@@ -190,6 +193,8 @@ std::vector<Case> cases() { return {
     {"cpu.governor", "warn", {{CPU "cpu9/cpufreq/scaling_governor", "powersave"}}},
     {"cpu.frequency-cap", "warn", {{CPU "cpu9/cpufreq/scaling_max_freq", "2000000"}}},
     {"cpu.energy-preference", "warn", {{CPU "cpu9/power/energy_perf_bias", "6"}}},
+    {"cpu.energy-preference", "warn", {{CPU "cpu9/cpufreq/energy_performance_preference", "128"}}},
+    {"cpu.energy-preference", "warn", {{"-" CPU "cpu9/power", ""}, {CPU "cpu9/msr/energy_bias", "6"}}},
     {"cpu.busy-frequency", "warn", {{CPU "cpu[0-9]*/cpufreq/scaling_cur_freq", "3000000"}}},
     {"cpu.idle-residency", "warn", {{"+" CPU "*/cpuidle/state3*/time", "0"}}},
     {"cpu.shared-cores", "warn", {{"+job/4102/schedstat", "6000000000 3000000000 900"}}},
@@ -232,6 +237,8 @@ std::vector<Case> cases() { return {
     {"net.efa", "warn", {{"/sys/class/dmi/id/product_name", "p5.48xlarge"}}, efa},
     {"net.efa", "warn", {{"+" PORT "hw_counters/rx_drops", "70"}}, efa},
     {"net.efa", "warn", {{"-job/*/loaded/libfabric", ""}}, efa},
+    {"net.efa", "warn", {{"-job/*/loaded/libefa", ""}}, efa},
+    {"net.efa", "warn", {{"host/efa_provider", "no"}}, efa},
 
     {"gpu.power-limit", "warn", {{"gpu/6/power_limit", "500.00 W"}}},
     {"gpu.hardware-slowdown", "fail", {{"gpu/6/reason/hw_power_brake", "Active"}}},
@@ -241,6 +248,8 @@ std::vector<Case> cases() { return {
     {"gpu.clock-lock", "warn", {{"gpu/6/reason/applications_clocks", "Active"}, {"gpu/6/sm_clock", "1200 MHz"}}},
     {"gpu.clock-spread", "warn", {{"gpu/6/sm_clock", "1700 MHz"}}},
     {"gpu.power-profile", "warn", {{"gpu/*/power_profiles", "3"}}, hgx_b200},
+    {"gpu.power-profile", "warn", {{"gpu/*/vboost", "1"}}},
+    {"gpu.power-profile", "warn", {{"gpu/5/vboost", "1"}}},
     {"cpu.power-thermal", "warn", {{"+" CPU "cpu9/thermal_throttle/core_throttle_count", "12"}}},
     {"cpu.power-thermal", "warn", {{"/sys/class/powercap/intel-rapl:0/name", "package-0"},
                                    {"/sys/class/powercap/*/constraint_0_power_limit_uw", "200000000"},
@@ -264,6 +273,8 @@ std::vector<Case> traps() { return {
     {"iommu.mode", "pass", {{PCI "*/iommu_group/type", "DMA"}}, gb200},
     {"iommu.cmdqv", "pass", {{"smmu/count", "0"}, {"smmu/cmdqv_acpi_devices", "0"}}, gb200_guest},
     {"iommu.cmdqv", "fail", {{"smmu/cmdqv_acpi_devices", "0"}, {"gpu/*/virtualization", "None"}}, gb200_guest},
+    {"driver.imex", "unknown", {{"-imex", ""}}, gb200},
+    {"gpu.power-profile", "not_applicable", {{"-gpu/*/vboost", ""}, {"driver/vboost", "N/A"}}},
     {"cpu.idle-states", "pass", {{CPU "*/cpuidle/state3*/name", "SNB-C6"}}},
     {"cpu.idle-states", "unknown", {{CPU "*/cpuidle/state*/name", "LPI-0"}}},
     {"cpu.online", "pass", {{CPU "online", "0-111"}, {CPU "smt/control", "off"}}},
@@ -289,7 +300,7 @@ std::string name_of_case(const TestParamInfo<Case>& info) {
   return name;
 }
 
-node::Site site() { return {.power_profiles = "None"}; }
+node::Site site() { return {.power_profiles = "None", .vboost = "0"}; }
 
 const std::pair<Machine, Audit>& audited(Machine (*healthy)()) {
   static std::map<Machine (*)(), std::pair<Machine, Audit>> known;

@@ -37,6 +37,48 @@ TEST(NvidiaSmi, ReadsTheLayoutOfDriver610) {
   EXPECT_EQ(audit["gpu.power-limit"].evidence.at(0).source, "saved.txt:11");
 }
 
+constexpr std::string_view imex_domain = R"(Connectivity Table Legend:
+!V! - Version mismatch, communication disabled.
+C - Connected - Ready for operation
+
+Nodes:
+Node #0   * 192.0.2.10 *       - READY                - Version: 580.95.05
+Node #1   - 192.0.2.11         - READY                - Version: 580.95.05
+Node #2   - 192.0.2.12         - READY                - Version: 580.95.05
+
+ Nodes From\To  0   1   2
+       0        C   C   C
+       1        C   C   C
+       2        C   C   C
+Domain State: UP
+)";
+
+TEST(Imex, OnlyThisNodesRefusalsCountAndNoAddressIsKept) {
+  const std::string healthy(imex_domain);
+  EXPECT_EQ(audit_of(healthy).status("driver.imex"), "pass");
+  EXPECT_EQ(audit_of(replaced(healthy, "1        C   C   C", "1       !V!  C   C")).status("driver.imex"), "fail");
+  EXPECT_EQ(audit_of(replaced(healthy, "1        C   C   C", "1        C   C  !V!")).status("driver.imex"), "pass");
+  for (const auto& [key, entry] : snapshot_of_text(healthy).entries) EXPECT_THAT(entry.text, Not(HasSubstr("192.")));
+}
+
+TEST(Imex, ADegradedDomainSaysHowManyAreReadyAndACutOneIsNoPass) {
+  const std::string whole(imex_domain);
+  const Audit audit =
+      audit_of(replaced(replaced(whole, "12         - READY", "12 - UNAVAILABLE"), ": UP", ": DEGRADED"));
+  EXPECT_EQ(audit["driver.imex"].summary, "The IMEX domain is DEGRADED.");
+  EXPECT_EQ(audit["driver.imex"].evidence.at(1).text, "2 of 3 nodes");
+  EXPECT_NE(audit_of(whole.substr(0, whole.find("Domain State"))).status("driver.imex"), "pass");
+}
+
+TEST(BoostSlider, AGpuThatDiffersFromTheFirstIsNamed) {
+  const Audit audit = audit_of(
+      "| GPU     Slider       Max Value    Current Value |\n"
+      "|   0     vboost           4              1       |\n"
+      "|   1     vboost           4              0       |\n");
+  EXPECT_THAT(audit.alarms(), ElementsAre("gpu.power-profile"));
+  EXPECT_EQ(audit["gpu.power-profile"].subject, "GPU 1");
+}
+
 TEST(NvidiaSmi, TheLastOfSeveralRunsCounts) {
   const Audit audit = audit_of(std::string(driver_610) + replaced(std::string(driver_610), "250.00", "350.00"));
   EXPECT_EQ(audit.report.gpus, 1);

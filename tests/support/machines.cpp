@@ -216,6 +216,7 @@ void add_gpu(Machine& machine, const Server& server, int gpu) {
       {"reason/sw_thermal", "Not Active"}, {"reason/hw_thermal", "Not Active"}, {"reason/hw_power_brake", "Not Active"},
       {"reason_time/sw_thermal", "3000000 us"}, {"temperature", "61 C"}, {"temperature_margin", "26 C"},
       {"power_limit", watts}, {"power_limit_default", watts}, {"power_profiles", server.capability < 100 ? "N/A" : "None"},
+      {"vboost", "0"},
       {"fabric/state", "Completed"}, {"fabric/status", "Success"}, {"fabric/summary", "Healthy"},
       {"fabric/clique", "0"}, {"fabric/cluster", "00000000-0000-0000-0000-000000000000"},
       {"nvlink_count", "18"}, {"nvlink_errors/replay", "5"}});
@@ -275,6 +276,9 @@ Machine build(const Server& server) {
       .set("gpu/*/c2c_errors/replays", "0")
       .set("gpu/*/fabric/cluster", "5d3c8a10-0000-4000-8000-000000000001")
       .set("gpu/*/fabric/clique", "2")
+      .set("imex/state", "UP")
+      .set("imex/ready", "18 of 18 nodes")
+      .set("imex/refusals", "0")
       .set("job/*/imex_channels", "1")
       .set("job/*/imex_writable", "yes");
 }

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <array>
 #include <cstring>
 
 #include <sys/klog.h>
@@ -44,7 +46,42 @@ void collect_identity(const Collector& collector) {
   collector.copy("/sys", {"hypervisor/type", "devices/soc0/soc_id"});
 }
 
+/// A byte or less of a model-specific register, which a kernel file would also show.
+struct RegisterField {
+  std::string_view key;
+  std::string_view file;
+  std::string_view cpu_flag;  ///< Without it, a hypervisor may answer zero for a register that is not there.
+  off_t address;
+  unsigned shift;
+  unsigned mask;
+};
+
+constexpr std::array energy_fields{
+    RegisterField{"energy_bias", "power/energy_perf_bias", "epb", 0x1B0, 0, 0xF},
+    RegisterField{"energy_preference", "cpufreq/energy_performance_preference", "hwp_epp", 0x774, 24, 0xFF}};
+
+// Old kernels, and acpi-cpufreq, have no file for what the firmware set.
+void collect_energy_registers(const Collector& collector, size_t cpu, std::span<const std::string_view> flags) {
+  const std::string folder = fmt::format("{}/cpu{}", cpu_folder, cpu);
+  const std::string device = fmt::format("/dev/cpu/{}/msr", cpu);
+  for (const RegisterField& field : energy_fields) {
+    if (std::ranges::count(flags, field.cpu_flag) == 0 || !collector.recorder().may_read(device) ||
+        collector.files().status(fmt::format("{}/{}", folder, field.file)))
+      continue;
+    const std::string key = fmt::format("{}/msr/{}", folder, field.key);
+    const OrErrno<Descriptor> registers = collector.files().open(device);
+    uint64_t value = 0;
+    if (registers && pread(registers->number(), &value, sizeof value, field.address) == sizeof value) {
+      collector.put(key, std::to_string(value >> field.shift & field.mask));
+    } else if (!registers && (registers.error() == EACCES || registers.error() == EPERM)) {
+      collector.recorder().put_failure(key, system_reason(EACCES));
+    }
+  }
+}
+
 void collect_cpus(const Collector& collector) {
+  const std::string cpuinfo = collector.is_live() ? collector.read("/proc/cpuinfo", "", 8 * kib).value_or("") : "";
+  const std::vector<std::string_view> flags = words(field_of(cpuinfo, "flags").value_or(""));
   collector.copy(cpu_folder, {"online", "present", "smt/control", "cpuidle/current_driver", "intel_pstate/no_turbo",
                               "cpufreq/boost", "cpu0/cpufreq/scaling_driver"});
   for (const std::string& name : collector.list(cpu_folder, "cpu")) {
@@ -53,6 +90,7 @@ void collect_cpus(const Collector& collector) {
     collector.copy(cpu, {"topology/physical_package_id", "cpufreq/scaling_governor", "cpufreq/scaling_max_freq",
                          "cpufreq/cpuinfo_max_freq", "cpufreq/energy_performance_preference", "power/energy_perf_bias",
                          "thermal_throttle/core_throttle_count", "thermal_throttle/package_throttle_count"});
+    collect_energy_registers(collector, *numbered(name, "cpu"), flags);
     const bool in_window = collector.source() == Source::live_in_window;
     if (in_window) collector.copy(cpu, {"cpufreq/scaling_cur_freq"});  // Up to 20 ms a CPU on some kernels.
     for (const std::string& state : collector.list(cpu + "/cpuidle", "state")) {

@@ -33,17 +33,27 @@ Judgement frequency_cap_unless_boosted(const Facts& cpu) {
                  "See cpu.busy-frequency.");
 }
 
+/// The kernel's file, or the register behind it where there is no such file.
+Text file_or_register(const Facts& cpu, std::string_view file, std::string_view field) {
+  Text from_register = (cpu / "msr").text(field);
+  return from_register.entry == nullptr ? cpu.text(file) : from_register;
+}
+
 Judgement energy_preference_of(const Facts& cpu) {
-  const Text preference = cpu.text("cpufreq/energy_performance_preference");
-  const Number bias = cpu.number("power/energy_perf_bias");
-  if (is_one_of(*preference, {"balance_performance", "balance_power", "power"})) {
-    return warn(fmt::format("The energy preference is {}.", *preference), {preference})
-        .with({write_setting(preference, "performance", *preference)});
+  const Text preference = file_or_register(cpu, "cpufreq/energy_performance_preference", "energy_preference");
+  const Text bias = file_or_register(cpu, "power/energy_perf_bias", "energy_bias");
+  const auto is_above_zero = [](const Text& setting) { return parse_integer(*setting).value_or(0) > 0; };
+  const auto set_to = [](const Text& setting, std::string_view wanted) {
+    return contains(setting.key, "/msr/") ? std::vector<Remedy>()
+                                          : std::vector{write_setting(setting, wanted, *setting)};
+  };
+  if (is_one_of(*preference, {"balance_performance", "balance_power", "power"}) || is_above_zero(preference)) {
+    return warn(fmt::format("The energy preference is {}, not performance.", *preference), {preference})
+        .with(set_to(preference, "performance"));
   }
-  if (*bias > 0)
-    return warn(fmt::format("The energy bias is {}, not 0.", *bias), {bias})
-        .with({write_setting(bias, "0", fmt::format("{}", *bias))});
-  if (bias) return pass("Performance is preferred to energy.", {bias});
+  if (is_above_zero(bias))
+    return warn(fmt::format("The energy bias is {}, not 0.", *bias), {bias}).with(set_to(bias, "0"));
+  if (bias.is("0")) return pass("Performance is preferred to energy.", {bias});
   if (is_one_of(*preference, {"performance", "0"})) return pass("Performance is preferred to energy.", {preference});
   return unknown(derived(preference, std::optional<bool>()));
 }
@@ -227,7 +237,10 @@ std::vector<Rule> cpu_rules() {
       {"cpu.frequency-cap", frequency_cap, proposed, speed, "The CPU's clock is capped.",
        "scaling_max_freq is below cpuinfo_max_freq.", "Write cpuinfo_max_freq's value to scaling_max_freq."},
       {"cpu.energy-preference", energy_preference, proposed, advice, "The CPU prefers saving energy.",
-       "The preference and the bias slow its climb to turbo.", "Run x86_energy_perf_policy performance."},
+       "The preference and the bias slow its climb to turbo. Where the kernel has no file for them, root reads "
+       "registers "
+       "0x774 and 0x1B0 through the msr module.",
+       "Run x86_energy_perf_policy performance."},
       {"cpu.busy-frequency", whole_node<busy_frequency>, proposed, speed, "Busy cores run well below turbo.",
        "It warns at 10% under the rated turbo while at least half of the CPUs are idle. One cluster ran at 3.0 GHz on "
        "a 3.8 GHz part.",

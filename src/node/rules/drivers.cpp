@@ -59,7 +59,7 @@ Judgement fabric_manager(const Node& node) {
                     : unknown(services);
 }
 
-Judgement imex(const Node& node, const Process& process) {
+Judgement imex_channel(const Node& node, const Process& process) {
   if (!node.gpu_count && node.is_x86() && !node.architecture) return unknown(node.architecture);
   if (!node.is_grace || node.chip() == nullptr || node.chip()->nvlinks == 0)
     return not_applicable("The platform has no NVLink between nodes.");
@@ -74,7 +74,34 @@ Judgement imex(const Node& node, const Process& process) {
     return {severity, "No IMEX channel is writable by this user.", {channels}};
   if (services && !contains(*services, "nvidia-imex"))
     return {severity, "The IMEX service is not running.", {services}};
-  return pass("An IMEX channel is writable. The domain's state was not asked.", {channels});
+  return pass("An IMEX channel is writable.", {channels});
+}
+
+Judgement imex_domain(const Node& node) {
+  const Facts domain = node.facts / "imex";
+  const Text state = domain.one_of("state", {"UP", "DEGRADED", "DOWN"});
+  if (!state) {
+    return unknown(state).to_fix(
+        "Add --imex, which asks the domain's other nodes, or add the output of nvidia-imex-ctl -N.");
+  }
+  const Text ready = domain.text("ready");
+  if (const Number refusals = domain.number("refusals"); *refusals > 0) {
+    return fail("IMEX peers refuse each other: their versions, node lists or credentials differ.", {refusals, state})
+        .to_fix("Give every node of the domain the same IMEX version and nodes_config.cfg, and restart nvidia-imex.");
+  }
+  if (state.is("UP")) return pass("The IMEX domain is up.", {state, ready});
+  // A scheduler may start IMEX for each job, and the nodes that are missing may be outside it.
+  const bool is_fault = state.is("DOWN") && node.has_job;
+  return {is_fault ? Status::fail : Status::warn, fmt::format("The IMEX domain is {}.", *state), {state, ready}};
+}
+
+Judgements imex(const Node& node) {
+  Judgements all = judge_processes(node, imex_channel);
+  const bool has_channel = std::ranges::count(all, Status::pass, &Judgement::status) > 0;
+  if (!has_channel && !node.facts.text("imex/state")) return all;
+  std::erase_if(all, [](const Judgement& one) { return one.status == Status::not_applicable; });
+  all.push_back(imex_domain(node));
+  return all;
 }
 
 Judgement coherent_memory(const Node& node) {
@@ -231,7 +258,7 @@ std::vector<Rule> driver_rules() {
        "Fabric Manager is stopped or is the wrong version.",
        "An x86 node with NVSwitches needs it, at the driver's version. GB200 trays do not run it.",
        "Install the nvidia-fabricmanager that matches the driver, and start it."},
-      {"driver.imex", each_process<imex>, sourced, speed, "The job has no IMEX channel.",
+      {"driver.imex", imex, sourced, speed, "The job has no IMEX channel, or the IMEX domain is not up.",
        "On NVL72, NVLink between nodes needs the IMEX service and a channel that the job can write. Without them NCCL "
        "uses the NICs or fails.",
        "Start nvidia-imex, check its domain with nvidia-imex-ctl -N, and pass /dev/nvidia-caps-imex-channels into the "

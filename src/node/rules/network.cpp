@@ -233,12 +233,19 @@ Judgements efa(const Node& node) {
                                  Status::warn, "EFA drops and retransmissions")
                         .about(port.label));
   }
+  if (found == 0) return all;
+  if (const Flag provider = node.facts.flag("host/efa_provider"); provider.is(false))
+    all.push_back(warn("libfabric offers no EFA provider, so NCCL cannot use EFA.", {provider}));
   for (const Process& process : node.processes) {
-    if (found == 0 || !(node.has_job || node.is_confined) || !process.facts.text("installed") ||
-        process.library("libfabric"))
-      continue;
-    all.push_back(warn("libfabric is not on the library path, so NCCL cannot use EFA.", {process.library("libfabric")})
-                      .about(process.label));
+    if (!(node.has_job || node.is_confined) || !process.facts.text("installed")) continue;
+    // fi_info speaks for onpar's own image. In the job's, the provider needs both of these.
+    for (const std::string_view stem : {"libfabric", "libefa"}) {
+      if (process.library(stem)) continue;
+      all.push_back(
+          warn(fmt::format("{} is not on the library path, so NCCL cannot use EFA.", stem), {process.library(stem)})
+              .about(process.label));
+      break;
+    }
   }
   return all;
 }
@@ -290,7 +297,9 @@ std::vector<Rule> network_rules() {
        "Try NCCL_IB_QPS_PER_CONNECTION at 1, 2 and 4 at the job's message sizes, and confirm on the job.",
        {31, "Nemotron-4 15B on 512 GB300 GPUs with ConnectX-8, steps of 1.09 s against 0.83 s with 4"}},
       {"net.efa", efa, sourced, speed, "EFA devices are missing, dropping packets, or out of the job's reach.",
-       "The count is compared with the instance type's.",
+       "The count is compared with the instance type's. fi_info, where it is installed, says whether libfabric offers "
+       "the "
+       "provider, and a job's image is searched for the provider's libraries.",
        "Attach every EFA interface at launch, and install the EFA stack in the image."},
   };
 }

@@ -98,18 +98,36 @@ Judgement clock_spread(const Node& node, const Gpu& gpu) {
                                                : pass("The clocks are even under load.", {middle});
 }
 
+/// A setting that has no right value, and so is held against the node's first GPU and the reference.
+Judgement judge_choice(std::string_view what, const Text& ours, const Text& first_gpus, const std::string& references) {
+  if (!ours) return absent(ours);
+  if (first_gpus && *first_gpus != *ours)
+    return warn(fmt::format("Its {} is not that of the first GPU.", what), {ours, first_gpus});
+  if (references.empty())
+    return unknown(fmt::format("There is no reference to compare the {} with.", what), "Add --reference.");
+  if (*ours == references) return pass(fmt::format("The {} is the reference's.", what), {ours});
+  return warn(fmt::format("Its {} is {}, and the reference's is {}.", what, *ours, references), {ours});
+}
+
 Judgement power_profile(const Node& node, const Gpu& gpu) {
-  const Text profiles = gpu.driver.text("power_profiles");
-  if (!profiles) return absent(profiles);
-  const Text first = node.gpus.front().driver.text("power_profiles");
-  if (first && *first != *profiles)
-    return warn("Its power profiles are not those of the first GPU.", {profiles, first});
-  if (node.site.power_profiles.empty())
-    return unknown("There is no reference to compare the power profiles with.", "Add --reference.");
-  if (*profiles == node.site.power_profiles) return pass("The power profiles are the reference's.", {profiles});
-  return warn(
-      fmt::format("Its power profiles are {}, and the reference's are {}.", *profiles, node.site.power_profiles),
-      {profiles});
+  const auto profiles_of = [](const Gpu& one) { return one.driver.text("power_profiles"); };
+  return judge_choice("power profile", profiles_of(gpu), profiles_of(node.gpus.front()), node.site.power_profiles);
+}
+
+Judgement vboost(const Node& node, const Gpu& gpu) {
+  const auto slider_of = [&](const Gpu& one) {
+    const Text own = one.driver.text("vboost");
+    if (own.entry == nullptr) return node.facts.text("driver/vboost");
+    return derived(own, parse_integer(*own) ? std::optional(*own) : std::nullopt);
+  };
+  return judge_choice("vboost slider", slider_of(gpu), slider_of(node.gpus.front()), node.site.vboost);
+}
+
+Judgements power_choices(const Node& node) {
+  Judgements all = each_nvidia_gpu<power_profile>(node);
+  if (node.gpus.empty()) return all;
+  std::ranges::move(each_nvidia_gpu<vboost>(node), std::back_inserter(all));
+  return all;
 }
 
 Judgement throttling_of(const Facts& cpu) {
@@ -153,10 +171,9 @@ std::vector<Rule> power_rules() {
       {"gpu.clock-spread", each_nvidia_gpu<clock_spread>, proposed, speed,
        "One GPU runs slower than the others under load.", "Every rank waits for it. It warns at 5% below the median.",
        "Check its cooling. If it stays slow under equal load, replace it."},
-      {"gpu.power-profile", each_nvidia_gpu<power_profile>, sourced, advice,
-       "The GPUs' power profiles are not the reference's.",
-       "Workload profiles move power between parts of a Blackwell GPU. NVML does not show the vboost slider, so "
-       "compare nvidia-smi boost-slider -l yourself.",
+      {"gpu.power-profile", power_choices, sourced, advice,
+       "The GPUs' power profile or vboost slider is not the reference's.",
+       "Both move power between parts of a GPU, and some published results were measured with vboost on.",
        "Measure the job with both settings."},
       {"cpu.power-thermal", cpu_power_thermal, proposed, speed, "A CPU is capped in power, or is throttling.",
        "Either takes turbo away.", "Raise the package limit in the BIOS, and check the cooling."},

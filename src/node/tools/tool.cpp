@@ -50,7 +50,7 @@ void read_kernel_log(ToolOutput& output) { read_log(output, "log/kernel", is_ker
 void read_fabric_manager_log(ToolOutput& output) { read_log(output, "log/fabric_manager", is_fabric_manager_line); }
 
 /// Where two give the same key, the later one wins.
-std::array<Tool, 12> all_tools() {
+std::array<Tool, 15> all_tools() {
   return {topology_tool(),
           nvlink_tool(),
           nvidia_smi_text_tool(),
@@ -61,6 +61,9 @@ std::array<Tool, 12> all_tools() {
           numactl_tool(),
           ibv_devinfo_tool(),
           ibstat_tool(),
+          imex_tool(),
+          boost_slider_tool(),
+          fi_info_tool(),
           Tool{"kernel-log", is_kernel_line, read_kernel_log},
           Tool{"fabric-manager-log", is_fabric_manager_line, read_fabric_manager_log}};
 }
@@ -137,6 +140,15 @@ Result<ToolReading> read_tool_output(Content& content, const std::string& name) 
   reading.entries = std::move(output.entries);
   reading.truncated = output.truncated || content.truncated();
   return reading;
+}
+
+Entries read_printed(const Tool& tool, std::string text) {
+  const Result<Lines> all = lines_of(std::move(text));
+  if (!all || !wrote(tool, all->lines)) return {};
+  ToolOutput output("", all->lines);
+  tool.read(output);
+  for (auto& [key, entry] : output.entries) entry.origin.clear();
+  return std::move(output.entries);
 }
 
 }  // namespace onpar::node

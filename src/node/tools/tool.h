@@ -55,6 +55,9 @@ Tool lscpu_tool();
 Tool numactl_tool();
 Tool ibstat_tool();
 Tool ibv_devinfo_tool();
+Tool imex_tool();
+Tool boost_slider_tool();
+Tool fi_info_tool();
 
 /// "Key : value", both trimmed.
 struct KeyValue {
@@ -71,5 +74,8 @@ struct ToolReading {
 
 /// Turns saved tool output into the keys of a snapshot. `name` goes into each value's origin.
 Result<ToolReading> read_tool_output(Content& content, const std::string& name);
+
+/// The same for what one tool has just printed on this machine.
+Entries read_printed(const Tool& tool, std::string text);
 
 }  // namespace onpar::node
