@@ -9,18 +9,12 @@
 #include "certificate/strict_json.h"
 #include "certificate/terms.h"
 #include "result/document.h"
+#include "system/here_and_now.h"
 
 namespace onpar::certificate {
 namespace {
 
 constexpr std::string_view statement_type = "https://in-toto.io/Statement/v1";
-
-std::string utc_text(std::chrono::system_clock::time_point time) {
-  const std::time_t seconds = std::chrono::system_clock::to_time_t(time);
-  std::tm parts{};
-  std::array<char, 32> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", gmtime_r(&seconds, &parts))};
-}
 
 /// A browser would round them, so they are signed as text.
 void quote_large_integers(Json& value) {

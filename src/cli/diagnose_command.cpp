@@ -4,6 +4,7 @@
 #include "certificate/keys.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/price_flag.h"
 #include "diagnose/diagnose.h"
 #include "report/chain_view.h"
 
@@ -18,13 +19,6 @@ Result<int64_t> parse_gpus(std::string_view text) {
   return *count;
 }
 
-Result<double> parse_price(std::string_view text) {
-  const std::optional<double> price = parse_number(text.starts_with('$') ? text.substr(1) : text);
-  if (!price || *price <= 0 || *price > 1e9)
-    return error("'{}' is not the price of a GPU-hour, such as 2.50", shortened(text, 40));
-  return *price;
-}
-
 Result<diagnose::Request> request_of(const Arguments& arguments) {
   diagnose::Request request{.run = arguments.values("RUN"),
                             .reference = arguments.values("--reference"),
@@ -34,7 +28,7 @@ Result<diagnose::Request> request_of(const Arguments& arguments) {
   request.window = ONPAR_TRY(arguments.parsed("--steps", parse_step_window));
   request.step_pattern = ONPAR_TRY(arguments.parsed("--step-pattern", joblog::StepPattern::compile));
   request.gpus = ONPAR_TRY(arguments.parsed("--gpus", parse_gpus));
-  request.price = ONPAR_TRY(arguments.parsed("--price", parse_price));
+  request.price = ONPAR_TRY(arguments.parsed(price_flag.name, parse_price));
   request.fabric = ONPAR_TRY(
       fabric::parse_options(arguments.value("--platform").value_or(""), arguments.value("--network").value_or("")));
   request.trusted_keys = ONPAR_TRY(certificate::load_trusted_keys(arguments.values(trust_flag.name)));
@@ -71,7 +65,7 @@ Command diagnose_command() {
            {"--step-pattern", Takes::one, "REGEX", "Read any other log, by groups named ms, s, rate, step or loss"},
            {"--comm-kernel", Takes::one_each_time, "TEXT", "Count kernels with this in their name as communication"},
            {"--gpus", Takes::one, "COUNT", "Say what the gap costs a month on this many GPUs"},
-           {"--price", Takes::one, "PRICE", "The price of a GPU-hour"},
+           price_flag,
            {"--platform", Takes::one, "NAME", "The nodes that nccl-tests ran on, such as h100-sxm"},
            {"--network", Takes::one, "LINKS", "Each node's network, such as 8x400G"},
            trust_flag,

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "certificate/saved_result.h"
 #include "cli/output.h"
+#include "cli/price_flag.h"
 #include "system/environment.h"
 #include "system/files.h"
 
@@ -42,7 +43,6 @@ Result<double> parse_factor(std::string_view text) {
   return within(0.01, 1e6, "0.01 to 1000000", parse_amount(text.substr(0, text.find('x'))));
 }
 Result<double> parse_temperature(std::string_view text) { return within(0, 10, "0 to 10", parse_amount(text)); }
-Result<double> parse_price(std::string_view text) { return within(1e-6, 1e9, "0.000001 up", parse_money(text)); }
 
 Result<std::string> parse_extra_body(std::string_view text) {
   const Json body = ONPAR_TRY(parse_json(text));
@@ -188,7 +188,7 @@ Result<void> read_gates(const Arguments& arguments, LoadCall& call) {
 }
 
 Result<void> read_notes(const Arguments& arguments, Options& options) {
-  options.price = ONPAR_TRY(arguments.parsed("--price", parse_price));
+  options.price = ONPAR_TRY(arguments.parsed(price_flag.name, parse_price));
   options.gpus = ONPAR_TRY(arguments.parsed("--gpus", parse_factor));
   for (const std::string& label : arguments.values("--label")) {
     const std::optional<std::string_view> value = after(label, "=");
@@ -250,7 +250,7 @@ std::vector<Flag> load_flags() {
       {"--label", Takes::one_each_time, "NAME=VALUE", "Record a setting of the server, for later comparisons"},
       {"--metrics", Takes::one_each_time, "URL", "Read the server's Prometheus metrics here"},
       {"--dcgm", Takes::one_each_time, "URL", "Read dcgm-exporter here"},
-      {"--price", Takes::one, "PRICE", "What a GPU-hour costs"},
+      price_flag,
       {"--gpus", Takes::one, "N", "How many GPUs the service uses"},
   };
 }

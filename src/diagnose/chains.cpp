@@ -1,6 +1,7 @@
 #include "diagnose/chains.h"
 
 #include "base/json.h"
+#include "base/json_values.h"
 #include "base/text.h"
 #include "diagnose/clues.h"
 #include "diagnose/explanations.h"
@@ -197,7 +198,6 @@ std::vector<Chain> join(const Sides& sides, std::vector<Finding>& findings) {
 }
 
 Json chains_json(std::span<const Chain> chains) {
-  const auto text_or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   Json list = Json::array();
   for (const Chain& chain : chains) {
     list.push_back({{"standing", chain.signal ? "suspect" : "open"},

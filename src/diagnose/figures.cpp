@@ -1,6 +1,7 @@
 #include "diagnose/figures.h"
 
 #include "base/json.h"
+#include "base/json_values.h"
 #include "base/text.h"
 #include "diagnose/node_figures.h"
 #include "diagnose/saved.h"
@@ -10,8 +11,6 @@
 
 namespace onpar::diagnose {
 namespace {
-
-Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 double to_us(trace::Nanos time) { return static_cast<double>(time) / trace::microsecond; }
 

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "base/json.h"
+#include "base/json_values.h"
 #include "base/text.h"
 #include "fabric/fabric.h"
 #include "fabric/log_summary.h"
@@ -143,14 +144,6 @@ double figure_at(const Json& object, std::string_view key) {
 }
 int count_at(const Json& object, std::string_view key) {
   return static_cast<int>(std::min(figure_at(object, key), 1e7));
-}
-
-std::vector<std::string> texts_in(const Json& array) {
-  std::vector<std::string> texts;
-  for (const Json& text : array) {
-    if (text.is_string()) texts.push_back(text.get<std::string>());
-  }
-  return texts;
 }
 
 Timing timing_from(const Json& json) {

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "base/json.h"
+#include "base/json_values.h"
 #include "base/statistics.h"
 
 namespace onpar::joblog {
@@ -119,7 +120,6 @@ std::vector<JobLog> merge_copies(std::vector<JobLog> logs) {
 }
 
 Json figures(const JobLog& log) {
-  const auto text_or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   Json settings = Json::object();
   for (const Setting& setting : log.settings) settings[setting.name] = setting.value;
   Json wall;

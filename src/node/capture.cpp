@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <climits>
 #include <cstdio>
-#include <ctime>
 #include <future>
 #include <thread>
 
@@ -15,6 +13,7 @@
 #include "node/collect/programs.h"
 #include "node/parsing.h"
 #include "system/environment.h"
+#include "system/here_and_now.h"
 #include "system/process.h"
 
 namespace onpar::node {
@@ -129,20 +128,6 @@ bool is_sampled(std::string_view key) {
                        "/proc/stat/", "/schedstat", "/cpu.stat", "/scaling_cur_freq", "/sm_clock", "/utilization"});
 }
 
-std::string host_name() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  gethostname(name.data(), name.size() - 1);
-  return environment_variable("SLURMD_NODENAME").value_or(name.data());
-}
-
-std::string utc_now() {
-  const std::time_t now = std::time(nullptr);
-  std::tm calendar{};
-  std::array<char, 32> text{};
-  std::strftime(text.data(), text.size(), "%FT%TZ", gmtime_r(&now, &calendar));
-  return text.data();
-}
-
 }  // namespace
 
 Result<Snapshot> take_snapshot(const CaptureOptions& options) {
@@ -150,7 +135,8 @@ Result<Snapshot> take_snapshot(const CaptureOptions& options) {
     if (!FileTree::trusted(options.root).status(fmt::format("/proc/{}", pid)))
       return error("no process has the id {}", pid);
   }
-  Snapshot snapshot{.name = host_name(), .taken_at = utc_now()};
+  Snapshot snapshot{.name = environment_variable("SLURMD_NODENAME").value_or(host_name()),
+                    .taken_at = utc_text(std::chrono::system_clock::now())};
   const Clock::time_point start = Clock::now();
   std::future<Entries> answers = std::async(std::launch::async, ask_programs, options);
   snapshot.entries = ONPAR_TRY(run_parts(options));

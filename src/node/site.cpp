@@ -3,14 +3,13 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "base/toml.h"
+#include "base/toml_text.h"
 #include "node/checks.h"
 
 namespace onpar::node {
 namespace {
 
-// toml++ bounds the nesting of values, but not that of dotted keys.
-constexpr std::ptrdiff_t max_dots_in_a_line = 200;
+constexpr int64_t site_version = 1;
 
 /// Reads the keys of one table into fields, and remembers the first thing that is wrong.
 class TableReader {
@@ -116,19 +115,6 @@ Result<Waiver> read_waiver(const toml::table& table) {
   return waiver;
 }
 
-Result<toml::table> parse_toml(std::string_view text) {
-  for (const std::string_view line : split(text, '\n')) {
-    if (std::ranges::count(line, '.') > max_dots_in_a_line) {
-      return error("a line has more than the limit of {} dots", max_dots_in_a_line);
-    }
-  }
-  try {
-    return toml::parse(text);
-  } catch (const toml::parse_error& failure) {
-    return error("line {}: {}", failure.source().begin.line, failure.description());
-  }
-}
-
 }  // namespace
 
 Result<Site> parse_site(std::string_view toml_text) {
@@ -136,7 +122,11 @@ Result<Site> parse_site(std::string_view toml_text) {
   const toml::table* expected = nullptr;
   std::vector<const toml::table*> chips;
   std::vector<const toml::table*> waivers;
-  ONPAR_TRY(TableReader(document).read("expect", expected).read("chip", chips).read("waive", waivers).finish());
+  int64_t version = site_version;
+  TableReader top(document);
+  top.read("version", version);
+  if (version != site_version) return error("it is not of version {}, which this onpar reads", site_version);
+  ONPAR_TRY(top.read("expect", expected).read("chip", chips).read("waive", waivers).finish());
 
   Site site;
   if (expected != nullptr) {

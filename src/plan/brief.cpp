@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "base/toml.h"
+#include "base/toml_text.h"
 #include "system/files.h"
 
 namespace onpar::plan {
@@ -12,35 +12,10 @@ namespace {
 constexpr std::string_view brief_version = "1";
 constexpr int64_t max_brief_bytes = mib;
 constexpr size_t max_alternatives = 256;
-constexpr std::ptrdiff_t max_dots_in_a_line = 200;  // toml++ does not bound the nesting of dotted keys.
 
-/// Without what pasting from a page or a chat adds: a code fence, and spaces that do not break.
-std::string unpasted(const std::vector<std::string_view>& lines) {
-  constexpr std::string_view hard_space = "\u00A0";
-  std::string text;
-  for (std::string_view line : lines) {
-    if (line.starts_with("```")) line = "";
-    for (size_t at = 0; (at = line.find(hard_space)) != std::string_view::npos;
-         line.remove_prefix(at + hard_space.size())) {
-      text.append(line.substr(0, at)) += ' ';
-    }
-    text.append(line) += '\n';
-  }
-  return text;
-}
-
-Result<toml::table> parse_toml(std::string_view text) {
-  const std::vector<std::string_view> lines = split(text, '\n');
-  if (std::ranges::any_of(lines, [](auto line) { return std::ranges::count(line, '.') > max_dots_in_a_line; })) {
-    return error("a line has more than the limit of {} dots", max_dots_in_a_line);
-  }
+Result<toml::table> parse_brief(std::string_view text) {
   if (trim(text).starts_with('{')) return error("it is JSON, and a brief is TOML. A config.json goes after --model");
-  try {
-    return toml::parse(unpasted(lines));
-  } catch (const toml::parse_error& failure) {
-    return error("line {}: {}. A value with a unit goes in plain quotes, as in link = \"10 Gb/s\"",
-                 failure.source().begin.line, printable(failure.description()));
-  }
+  return parse_toml(text, "A value with a unit goes in plain quotes, as in link = \"10 Gb/s\"");
 }
 
 std::string key_name(std::string_view typed) {
@@ -154,7 +129,7 @@ class BriefReader {
 }  // namespace
 
 Result<Brief> parse_brief(std::string_view toml_text, const std::string& path, const Planner& planner) {
-  return BriefReader(path, planner).read(ONPAR_TRY(parse_toml(toml_text)));
+  return BriefReader(path, planner).read(ONPAR_TRY(parse_brief(toml_text)));
 }
 
 Result<Brief> read_brief(const std::string& path, const Planner& planner) {

@@ -95,10 +95,4 @@ void Assignment::save(std::string_view name, std::string_view bytes, const std::
   if (!saved) report({what, saved.error().message, std::string(disk_remedy)});
 }
 
-std::string host_name() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
-
 }  // namespace onpar::record

@@ -64,6 +64,4 @@ void collect_timeline(Assignment& assignment);
 /// Where collect_timeline() listens.
 inline std::string timeline_socket(const std::string& scratch) { return scratch + "/socket"; }
 
-std::string host_name();
-
 }  // namespace onpar::record

@@ -2,83 +2,64 @@
 
 #include <algorithm>
 
-#include <dlfcn.h>
+#include "gpu/sensors.h"
 
 namespace onpar::record {
 
-using gpu::nvml::Code;
-using gpu::nvml::Device;
-
-template <typename... Arguments>
-Code GpuGauges::call(const char* function, Arguments... arguments) const {
-  void* address = dlsym(library_, function);
-  return address == nullptr ? Code::function_not_found
-                            : reinterpret_cast<Code (*)(Arguments...)>(address)(arguments...);
-}
+using gpu::NvmlApi;
+using gpu::Vitals;
 
 Result<GpuGauges> GpuGauges::open() {
   GpuGauges gauges;
-  gauges.library_ = dlopen("libnvidia-ml.so.1", RTLD_NOW);
-  if (gauges.library_ == nullptr) return error("NVIDIA's libnvidia-ml.so.1 is not here");
+  gauges.api_ = ONPAR_TRY(NvmlApi::load());
   uint32_t count = 0;
-  Code code = gauges.call("nvmlInit_v2");
-  if (code == Code::success) code = gauges.call("nvmlDeviceGetCount_v2", &count);
-  if (code != Code::success) return error("NVML does not start, with error {}", static_cast<int>(code));
+  ONPAR_TRY(gauges.api_->device_count(&count));
   gauges.devices_.resize(count);
-  for (uint32_t index = 0; index < count; ++index)
-    gauges.call("nvmlDeviceGetHandleByIndex_v2", index, &gauges.devices_[index]);
+  for (uint32_t index = 0; index < count; ++index) {
+    if (gauges.api_->device_numbered.code(index, &gauges.devices_[index]) != 0) gauges.devices_[index] = nullptr;
+  }
   return gauges;
 }
 
-recording::Gauges GpuGauges::gauges_of(Device device) const {
+recording::Gauges GpuGauges::gauges_of(void* device) const {
   recording::Gauges gauges;
-  const auto read = [&](const char* name, double scale, const char* function, auto... arguments) {
+  const auto read = [&](const char* name, double scale, const auto& function, auto... arguments) {
     uint32_t value = 0;
-    if (call(function, device, arguments..., &value) == Code::success) gauges[name] = scale * value;
+    if (function.code(device, arguments..., &value) == 0) gauges[name] = scale * value;
   };
-  read("sm_mhz", 1, "nvmlDeviceGetClockInfo", 1U);
-  read("memory_mhz", 1, "nvmlDeviceGetClockInfo", 2U);
-  read("watts", 1e-3, "nvmlDeviceGetPowerUsage");
-  read("limit_watts", 1e-3, "nvmlDeviceGetEnforcedPowerLimit");
-  read("default_limit_watts", 1e-3, "nvmlDeviceGetPowerManagementDefaultLimit");
-  read("celsius", 1, "nvmlDeviceGetTemperature", 0U);
+  read("sm_mhz", 1, api_->clock, NvmlApi::sm_clock);
+  read("memory_mhz", 1, api_->clock, NvmlApi::memory_clock);
+  read("watts", 1e-3, api_->average_power);
+  read("limit_watts", 1e-3, api_->power_limit);
+  read("default_limit_watts", 1e-3, api_->default_power_limit);
+  read("celsius", 1, api_->temperature, 0U);
 
   // A Grace superchip's GPU copies over its own link, and has a single PCIe lane by design.
   uint32_t has_own_link = 0;
-  if (call("nvmlDeviceGetC2cModeInfoV", device, &has_own_link) != Code::success || has_own_link == 0) {
-    read("pcie_lanes", 1, "nvmlDeviceGetCurrPcieLinkWidth");
-    read("max_pcie_lanes", 1, "nvmlDeviceGetMaxPcieLinkWidth");
-    read("pcie_generation", 1, "nvmlDeviceGetCurrPcieLinkGeneration");
-    read("max_pcie_generation", 1, "nvmlDeviceGetMaxPcieLinkGeneration");
+  if (api_->c2c_mode.code(device, &has_own_link) != 0 || has_own_link == 0) {
+    read("pcie_lanes", 1, api_->pcie_lanes);
+    read("max_pcie_lanes", 1, api_->max_pcie_lanes);
+    read("pcie_generation", 1, api_->pcie_generation);
+    read("max_pcie_generation", 1, api_->max_pcie_generation);
   }
 
   gpu::nvml::Utilization busy{};
-  if (call("nvmlDeviceGetUtilizationRates", device, &busy) == Code::success) gauges["utilization_percent"] = busy.gpu;
-  uint64_t reasons = 0;
-  if (call("nvmlDeviceGetCurrentClocksEventReasons", device, &reasons) == Code::success ||
-      call("nvmlDeviceGetCurrentClocksThrottleReasons", device, &reasons) == Code::success) {
-    for (const auto& [name, bits] : {std::pair("power_capped", 0x04U), {"heat_capped", 0x60U}, {"braked", 0x80U}}) {
-      gauges[name] = (reasons & bits) != 0 ? 1 : 0;
-    }
+  if (api_->utilization.code(device, &busy) == 0) gauges["utilization_percent"] = busy.gpu;
+  if (const std::optional<uint64_t> reasons = api_->clock_reasons(device)) {
+    const auto has = [&](uint64_t bits) { return (*reasons & bits) != 0 ? 1 : 0; };
+    gauges["power_capped"] = has(Vitals::power_cap);
+    gauges["heat_capped"] = has(Vitals::thermal | Vitals::hardware_thermal);
+    gauges["braked"] = has(Vitals::power_brake);
   }
   return gauges;
-}
-
-std::optional<std::vector<int64_t>> GpuGauges::processes_on(Device device) const {
-  std::vector<gpu::nvml::Process> found(256);
-  auto count = static_cast<uint32_t>(found.size());
-  if (call("nvmlDeviceGetComputeRunningProcesses_v3", device, &count, found.data()) != Code::success)
-    return std::nullopt;
-  std::vector<int64_t> pids(count);
-  std::transform(found.begin(), found.begin() + count, pids.begin(), [](const auto& process) { return process.pid; });
-  return pids;
 }
 
 void GpuGauges::read(const JobProcesses& job, recording::Sample& sample) const {
   std::vector<std::optional<std::vector<int64_t>>> lists(devices_.size());
   bool ids_agree = false;
   for (size_t index = 0; index < devices_.size(); ++index) {
-    if (devices_[index] != nullptr) lists[index] = processes_on(devices_[index]);
+    if (devices_[index] == nullptr) continue;
+    if (auto pids = api_->processes_on(devices_[index])) lists[index] = *std::move(pids);
     ids_agree |= lists[index] && std::ranges::find_first_of(*lists[index], job.on_gpu) != lists[index]->end();
   }
   for (size_t index = 0; index < devices_.size(); ++index) {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "base/result.h"
-#include "gpu/nvml_types.h"
+#include "gpu/nvml_api.h"
 #include "record/processes.h"
 #include "recording/samples.h"
 
@@ -17,13 +17,10 @@ class GpuGauges {
   void read(const JobProcesses& job, recording::Sample& sample) const;
 
  private:
-  template <typename... Arguments>
-  gpu::nvml::Code call(const char* function, Arguments... arguments) const;
-  [[nodiscard]] recording::Gauges gauges_of(gpu::nvml::Device device) const;
-  [[nodiscard]] std::optional<std::vector<int64_t>> processes_on(gpu::nvml::Device device) const;
+  [[nodiscard]] recording::Gauges gauges_of(void* device) const;
 
-  void* library_ = nullptr;
-  std::vector<gpu::nvml::Device> devices_;
+  std::shared_ptr<const gpu::NvmlApi> api_;
+  std::vector<void*> devices_;
 };
 
 /// Sets `job_processes` and `other_processes` from the driver's list for one GPU. `ids_agree` says whether the driver

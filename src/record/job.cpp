@@ -19,25 +19,15 @@
 #include "base/units.h"
 #include "record/append_file.h"
 #include "record/witness.h"
+#include "system/spawning.h"
 
 namespace onpar::record {
 namespace {
 
 constexpr std::array passed_on{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
 
-struct Channel {
-  Descriptor ours;
-  Descriptor theirs;
-};
-
-Result<Channel> make_pipe() {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) return error("cannot make a pipe: {}", system_reason());
-  return Channel{Descriptor(ends[0]), Descriptor(ends[1])};
-}
-
 /// A terminal for a stream that was one, so that the job colours and buffers its output as it would have.
-Result<Channel> channel_like(int stream) {
+Result<Pipe> channel_like(int stream) {
   termios mode{};
   winsize size{};
   std::array<int, 2> ends{};
@@ -45,7 +35,7 @@ Result<Channel> channel_like(int stream) {
   mode.c_oflag &= ~tcflag_t{OPOST};  // The real terminal does that.
   if (openpty(ends.data(), &ends[1], nullptr, &mode, &size) != 0) return make_pipe();
   for (const int end : ends) fcntl(end, F_SETFD, FD_CLOEXEC);
-  return Channel{Descriptor(ends[0]), Descriptor(ends[1])};
+  return Pipe{Descriptor(ends[0]), Descriptor(ends[1])};
 }
 
 bool streams_are_joined() {
@@ -53,12 +43,6 @@ bool streams_are_joined() {
   struct stat errors{};
   return fstat(STDOUT_FILENO, &output) == 0 && fstat(STDERR_FILENO, &errors) == 0 && output.st_dev == errors.st_dev &&
          output.st_ino == errors.st_ino;
-}
-
-std::vector<char*> pointers_to(std::vector<std::string>& texts) {
-  std::vector<char*> pointers(texts.size() + 1);
-  std::ranges::transform(texts, pointers.begin(), [](std::string& text) { return text.data(); });
-  return pointers;
 }
 
 sigset_t set_of(std::initializer_list<int> more) {
@@ -74,11 +58,11 @@ bool asks_to_stop(int signal) { return signal == SIGINT || signal == SIGTERM || 
 }  // namespace
 
 Result<Job> Job::start(std::vector<std::string> command, std::vector<std::string> environment) {
-  std::array<Channel, 2> channels;
+  std::array<Pipe, 2> channels;
   channels[0] = ONPAR_TRY(channel_like(STDOUT_FILENO));
   // Streams that end in one place share a channel, which keeps their lines in order.
   if (!streams_are_joined()) channels[1] = ONPAR_TRY(channel_like(STDERR_FILENO));
-  Channel report = ONPAR_TRY(make_pipe());
+  Pipe report = ONPAR_TRY(make_pipe());
 
   // A closed reader or a file at its size limit must be an error here, and not the end.
   const sigset_t blocked = set_of({SIGCHLD, SIGPIPE, SIGXFSZ});
@@ -93,20 +77,20 @@ Result<Job> Job::start(std::vector<std::string> command, std::vector<std::string
   if (job.pid_ == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);  // The one signal that cannot be passed on.
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    dup2(channels[0].theirs.number(), STDOUT_FILENO);
-    dup2(channels[channels[1].theirs ? 1 : 0].theirs.number(), STDERR_FILENO);
+    dup2(channels[0].writing.number(), STDOUT_FILENO);
+    dup2(channels[channels[1].writing ? 1 : 0].writing.number(), STDERR_FILENO);
     execvpe(command[0].c_str(), pointers_to(command).data(), pointers_to(environment).data());
-    std::ignore = write_all(report.theirs.number(), system_reason());
+    std::ignore = write_all(report.writing.number(), system_reason());
     _exit(127);
   }
 
-  report.theirs = Descriptor();
+  report.writing = Descriptor();
   std::array<char, 256> reason{};
-  if (read(report.ours.number(), reason.data(), reason.size() - 1) > 0) {
+  if (read(report.reading.number(), reason.data(), reason.size() - 1) > 0) {
     waitpid(job.pid_, nullptr, 0);
     return error("cannot run {}: {}", command[0], reason.data());
   }
-  job.streams_ = {std::move(channels[0].ours), std::move(channels[1].ours)};
+  job.streams_ = {std::move(channels[0].reading), std::move(channels[1].reading)};
   return job;
 }
 

@@ -12,6 +12,7 @@
 #include "record/host_gauges.h"
 #include "system/environment.h"
 #include "system/files.h"
+#include "system/here_and_now.h"
 #include "system/process.h"
 
 namespace onpar::record {
@@ -98,8 +99,10 @@ class NodeCollector {
     if (assignment_.job_outlasts(0s)) options = {.pids = job_roots(), .window = 2s};
     Result<node::Snapshot> snapshot = node::take_snapshot(options);
     if (!snapshot && !options.pids.empty()) snapshot = node::take_snapshot({});  // The job has just ended.
-    if (snapshot) return assignment_.save("snapshot.json.gz", node::snapshot_bytes(*snapshot), "a snapshot");
-    assignment_.report({"a snapshot", snapshot.error().message, "Run `onpar snapshot --pid` beside the job."});
+    if (!snapshot)
+      return assignment_.report({"a snapshot", snapshot.error().message, "Run `onpar snapshot --pid` beside the job."});
+    snapshot->name = host_name();  // Not Slurm's name: traces and samples are joined to it by this one.
+    assignment_.save("snapshot.json.gz", node::snapshot_bytes(*snapshot), "a snapshot");
   }
 
   // Only the stacks are kept, since perf.data also holds command lines.

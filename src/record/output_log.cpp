@@ -8,6 +8,7 @@
 
 #include "base/units.h"
 #include "record/append_file.h"
+#include "system/here_and_now.h"
 
 namespace onpar::record {
 namespace {
@@ -26,13 +27,9 @@ struct Chunk {
 
 }  // namespace
 
-std::string utc_text(WallClock::time_point time) {
-  const std::time_t seconds = WallClock::to_time_t(time);
-  std::tm parts{};
-  gmtime_r(&seconds, &parts);
-  std::array<char, 32> text{};
-  std::strftime(text.data(), text.size(), "%FT%T", &parts);
-  return fmt::format("{}.{:06}Z", text.data(), time.time_since_epoch() % 1s / 1us);
+std::string time_stamp(WallClock::time_point time) {
+  std::string text = utc_text(time);
+  return text.insert(text.size() - 1, fmt::format(".{:06}", time.time_since_epoch() % 1s / 1us));
 }
 
 class OutputLog::Writer {
@@ -94,7 +91,7 @@ class OutputLog::Writer {
     if (line.size() == longest_line) line.resize(line.find_last_of(' ') + 1);
     if (line.empty()) return;
     secrets_.mask(line);
-    text += fmt::format("{} {}\n", utc_text(time), line);
+    text += fmt::format("{} {}\n", time_stamp(time), line);
     line.clear();
   }
 

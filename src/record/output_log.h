@@ -11,7 +11,7 @@
 namespace onpar::record {
 
 /// "2026-05-20T07:55:13.617042Z".
-std::string utc_text(std::chrono::system_clock::time_point time);
+std::string time_stamp(std::chrono::system_clock::time_point time);
 
 /// Saves a job's two streams in one file, a time stamp before each line. A thread of its own writes, so that a slow or
 /// full disk never holds the job up.

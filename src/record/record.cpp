@@ -17,6 +17,7 @@
 #include "record/processes.h"
 #include "system/environment.h"
 #include "system/files.h"
+#include "system/here_and_now.h"
 #include "system/worker_process.h"
 
 namespace onpar::record {
@@ -93,7 +94,7 @@ class Recording {
     manifest_.host = host_name();
     manifest_.program = base_name(options_.job.front());
     secrets.mask(manifest_.program);
-    manifest_.started_at = utc_text(std::chrono::system_clock::now());
+    manifest_.started_at = time_stamp(std::chrono::system_clock::now());
     manifest_.pid = job.pid();
     manifest_.pid_started = start_of(FileTree::trusted(""), job.pid());
     std::ignore = save_manifest();

@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "report/fabric_view.h"
 #include "report/terminal.h"
+#include "report/wording.h"
 
 namespace onpar::report {
 namespace {
@@ -32,7 +33,6 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 3> direction
 }};
 
 int64_t whole(double number) { return std::llround(std::clamp(number, -1e18, 1e18)); }
-int64_t whole_at(const Json& object, std::string_view key) { return whole(number_at(object, key).value_or(0)); }
 
 std::string ms_text(std::optional<double> ms) { return ms ? fmt::format("{:.2f}", *ms) : "-"; }
 
@@ -67,8 +67,8 @@ void write_step_table(Page& page, const Json& ours, const Json& theirs) {
 }
 
 std::string timeline_label(const Json& timeline) {
-  return number_at(timeline, "rank") ? fmt::format("rank {}", whole_at(timeline, "rank"))
-                                     : fmt::format("GPU {}", whole_at(timeline, "device"));
+  return number_at(timeline, "rank") ? fmt::format("rank {}", count_at(timeline, "rank"))
+                                     : fmt::format("GPU {}", count_at(timeline, "device"));
 }
 
 /// The mean step of each rank, or the whole trace if it has no steps.
@@ -78,14 +78,14 @@ void write_timelines(Page& page, const Json& run) {
   if (timelines.size() < (has_steps ? 2 : 1)) return;
   Table table{
       {has_steps ? "ms a step" : "ms in all", "Total", "Compute", "Exposed comm", "Exposed transfer", "Idle", "Host"}};
-  const bool has_repeats = whole_at(timelines.back(), "run") > 0;
+  const bool has_repeats = count_at(timelines.back(), "run") > 0;
   for (const Json& timeline : timelines) {
     if (table.size() > most_ranks) break;
     const auto figure = [&](std::string_view part) {
       if (has_steps) return number_at(member(timeline, "step"), fmt::format("{}_ms", part));
       return std::optional(number_at(timeline, fmt::format("{}_us", part)).value_or(0) / 1000);
     };
-    const std::string repeat = has_repeats ? fmt::format("run {}, ", whole_at(timeline, "run") + 1) : "";
+    const std::string repeat = has_repeats ? fmt::format("run {}, ", count_at(timeline, "run") + 1) : "";
     Row& row = table.emplace_back(Row{repeat + timeline_label(timeline), ms_text(figure(has_steps ? "mean" : "span"))});
     for (const auto& part : parts) row.push_back(ms_text(figure(part.first)));
     row.push_back(text_at(timeline, "host"));
@@ -105,10 +105,10 @@ std::string left_out_text(const Json& steps) {
   for (auto first = steps.begin(); first != steps.end();) {
     auto last = first;
     while (last + 1 != steps.end() && text_at(last[1], "reason") == text_at(*first, "reason") &&
-           whole_at(last[1], "number") == whole_at(*last, "number") + 1)
+           count_at(last[1], "number") == count_at(*last, "number") + 1)
       ++last;
-    const std::string end = last == first ? "" : fmt::format("-{}", whole_at(*last, "number"));
-    stretches.push_back(fmt::format("{}{} ({})", whole_at(*first, "number"), end, text_at(*first, "reason")));
+    const std::string end = last == first ? "" : fmt::format("-{}", count_at(*last, "number"));
+    stretches.push_back(fmt::format("{}{} ({})", count_at(*first, "number"), end, text_at(*first, "reason")));
     first = last + 1;
   }
   return listed(stretches, 5);
@@ -117,12 +117,12 @@ std::string left_out_text(const Json& steps) {
 std::string ranks_text(const Json& ranks) {
   std::vector<std::string> hosts;
   for (const Json& host : array_at(ranks, "hosts")) hosts.push_back(host.is_string() ? host.get<std::string>() : "");
-  const int64_t seen = whole_at(ranks, "seen");
-  const int64_t total = whole_at(ranks, "total");
+  const int64_t seen = count_at(ranks, "seen");
+  const int64_t total = count_at(ranks, "total");
   if (seen <= 1 && total <= 1) return "";
   std::string text = total > 0 ? fmt::format(" {} of {} seen", seen, counted(total, "rank"))
                                : fmt::format(" {} seen", counted(seen, "GPU"));
-  if (whole_at(ranks, "stages") > 1) text += fmt::format(", in {} pipeline stages", whole_at(ranks, "stages"));
+  if (count_at(ranks, "stages") > 1) text += fmt::format(", in {} pipeline stages", count_at(ranks, "stages"));
   return text + (hosts.empty() ? "; the traces name no host." : fmt::format(", on {}.", listed(hosts, 4)));
 }
 
@@ -132,8 +132,8 @@ void write_side(Page& page, std::string_view label, const Json& side) {
   if (text_at(step, "basis") == "typed") {
     text = "A step time that was typed in, and taken as exact.";
   } else if (step.is_object()) {
-    text = counted(whole_at(step, "count"), "steady step");
-    if (whole_at(step, "runs") > 1) text += fmt::format(" in {} runs", whole_at(step, "runs"));
+    text = counted(count_at(step, "count"), "steady step");
+    if (count_at(step, "runs") > 1) text += fmt::format(" in {} runs", count_at(step, "runs"));
     if (const auto rate = number_at(step, "rate"))
       text += fmt::format(" at {:.5g} {}", *rate, text_at(step, "rate_unit"));
     text +=
@@ -199,7 +199,7 @@ void write_money(Page& page, const Json& money) {
            : "";
   note(page, "Cost",
        fmt::format("{}{} GPU-hours a month on {}{}.", text_at(money, "of") == "gap" ? "" : "Up to ",
-                   format_count(whole(*hours)), counted(whole_at(money, "gpus"), "GPU"),
+                   format_count(whole(*hours)), counted(count_at(money, "gpus"), "GPU"),
                    cost ? ", or " + price : "; --price puts it in money"));
 }
 

@@ -4,9 +4,11 @@
 #include <map>
 
 #include "base/json.h"
+#include "base/json_values.h"
 #include "base/statistics.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "report/wording.h"
 
 namespace onpar::report {
 namespace {
@@ -15,23 +17,11 @@ using Table = std::vector<std::vector<std::string>>;
 
 constexpr size_t most_rows = 12;
 
-int64_t whole_at(const Json& object, std::string_view key) {
-  return static_cast<int64_t>(std::clamp(number_at(object, key).value_or(0), 0.0, 1e18));
-}
-
 std::string count_text(const Json& object, std::string_view key) {
-  return whole_at(object, key) > 0 ? format_count(whole_at(object, key)) : "?";
+  return count_at(object, key) > 0 ? format_count(count_at(object, key)) : "?";
 }
 
 std::string gbs_text(double gbs) { return fmt::format("{:.{}f}", gbs, gbs < 10 ? 2 : 1); }
-
-std::vector<std::string> texts_in(const Json& array) {
-  std::vector<std::string> texts;
-  for (const Json& text : array) {
-    if (text.is_string()) texts.push_back(text.get<std::string>());
-  }
-  return texts;
-}
 
 void write_table(Page& page, std::string_view alignment, Table table) {
   const size_t left_out = table.size() - std::min(table.size(), most_rows + 1);
@@ -44,9 +34,9 @@ void write_table(Page& page, std::string_view alignment, Table table) {
 std::string values_text(const std::vector<const Json*>& runs) {
   bool is_checked = false;
   for (const Json* run : runs) {
-    if (whole_at(*run, "failed_checks") > 0) return "WRONG";
+    if (count_at(*run, "failed_checks") > 0) return "WRONG";
     for (const Json& row : array_at(*run, "rows")) {
-      if (whole_at(row, "wrong") > 0 || whole_at(member(row, "in_place"), "wrong") > 0) return "WRONG";
+      if (count_at(row, "wrong") > 0 || count_at(member(row, "in_place"), "wrong") > 0) return "WRONG";
       is_checked |= number_at(row, "wrong").has_value();
     }
   }
@@ -72,7 +62,7 @@ std::vector<std::string> runs_row(const std::vector<const Json*>& runs) {
           format_count(std::ssize(runs)),
           plateaus.empty() ? "-" : gbs_text(median(plateaus)),
           plateaus.size() > 1 ? fmt::format("{} to {}", gbs_text(*low), gbs_text(*high)) : "-",
-          plateaus.empty() ? "-" : format_bytes(whole_at(member(*shown, "plateau"), "bytes")),
+          plateaus.empty() ? "-" : format_bytes(count_at(member(*shown, "plateau"), "bytes")),
           expected ? fmt::format("{:.0f} {}", *expected, text_at(yardstick, "kind")) : "-",
           values_text(runs)};
 }
@@ -83,7 +73,7 @@ void write_runs(Page& page, const Json& runs) {
   std::vector<std::vector<const Json*>> kinds;
   for (const Json& run : runs) {
     const std::string kind =
-        fmt::format("{} {} {}", text_at(run, "collective"), whole_at(run, "ranks"), whole_at(run, "nodes"));
+        fmt::format("{} {} {}", text_at(run, "collective"), count_at(run, "ranks"), count_at(run, "nodes"));
     const auto [place, is_new] = places.emplace(kind, kinds.size());
     if (is_new) kinds.emplace_back();
     kinds[place->second].push_back(&run);
@@ -121,7 +111,7 @@ void write_log(Page& page, const Json& log) {
   std::vector<std::string> facts = texts_in(array_at(log, "nccl"));
   for (const auto& [key, noun] :
        {std::pair("ranks", "rank"), {"nodes", "node"}, {"nics", "NIC"}, {"channels", "channel"}}) {
-    if (whole_at(log, key) > 0) facts.push_back(counted(whole_at(log, key), noun));
+    if (count_at(log, key) > 0) facts.push_back(counted(count_at(log, key), noun));
   }
   if (!text_at(log, "tuner").empty()) facts.push_back("the tuner " + text_at(log, "tuner"));
   write("NCCL", facts);

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/json.h"
+#include "base/json_values.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -68,11 +69,7 @@ double amount_at(const Json& object, std::string_view key) {
 int64_t count_at(const Json& object, std::string_view key) { return std::llround(amount_at(object, key)); }
 
 std::vector<std::string> strings_at(const Json& object, std::string_view key) {
-  std::vector<std::string> texts;
-  for (const Json& item : array_at(object, key)) {
-    if (item.is_string()) texts.push_back(item.get<std::string>());
-  }
-  return texts;
+  return texts_in(array_at(object, key));
 }
 
 }  // namespace onpar::report

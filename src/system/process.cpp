@@ -11,7 +11,7 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
-#include "system/descriptor.h"
+#include "system/spawning.h"
 
 namespace onpar {
 namespace {
@@ -19,21 +19,9 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
-struct Pipe {
-  Descriptor reading;
-  Descriptor writing;
-};
-
-Result<Pipe> make_pipe() {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) return error("cannot make a pipe: {}", system_reason());
-  return Pipe{Descriptor(ends[0]), Descriptor(ends[1])};
-}
-
 // The child stays in our process group, so that Ctrl-C reaches it too.
 Result<pid_t> spawn(std::vector<std::string> command, Descriptor output, Descriptor errors) {
-  std::vector<char*> arguments(command.size() + 1);
-  std::ranges::transform(command, arguments.begin(), [](std::string& word) { return word.data(); });
+  const std::vector<char*> arguments = pointers_to(command);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);

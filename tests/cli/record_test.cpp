@@ -157,6 +157,11 @@ TEST_F(Record, TasksShareAFolderAndOneOfThemWatchesTheNode) {
                                                    "samples.jsonl", "snapshot.json.gz"));
 }
 
+TEST_F(Record, AllOfANodesEvidenceHasOneNameWhereSlurmHasAnother) {
+  run("SLURMD_NODENAME=queue-st-1 record -- true");
+  EXPECT_EQ(diagnosis()["diagnose"]["run"]["nodes"][0]["name"], Json::parse(recorded("recording.json"))["host"]);
+}
+
 TEST_F(Record, StepsInTheOutputAreDiagnosedAndWhatIsMissingIsListed) {
   run(R"(record -- sh -c 'for n in $(seq 12); do echo "iteration $n/12 | elapsed time per iteration (ms): 250.$n |"; done')");
   const Json result = diagnosis();

@@ -55,9 +55,10 @@ Domain State: UP
 
 TEST(Imex, OnlyThisNodesRefusalsCountAndNoAddressIsKept) {
   const std::string healthy(imex_domain);
-  EXPECT_EQ(audit_of(healthy).status("driver.imex"), "pass");
+  const auto is_up = Contains(EndsWith("The IMEX domain is up."));
+  EXPECT_THAT(audit_of(healthy).lines(), is_up);
   EXPECT_EQ(audit_of(replaced(healthy, "1        C   C   C", "1       !V!  C   C")).status("driver.imex"), "fail");
-  EXPECT_EQ(audit_of(replaced(healthy, "1        C   C   C", "1        C   C  !V!")).status("driver.imex"), "pass");
+  EXPECT_THAT(audit_of(replaced(healthy, "1        C   C   C", "1        C   C  !V!")).lines(), is_up);
   for (const auto& [key, entry] : snapshot_of_text(healthy).entries) EXPECT_THAT(entry.text, Not(HasSubstr("192.")));
 }
 
@@ -66,8 +67,8 @@ TEST(Imex, ADegradedDomainSaysHowManyAreReadyAndACutOneIsNoPass) {
   const Audit audit =
       audit_of(replaced(replaced(whole, "12         - READY", "12 - UNAVAILABLE"), ": UP", ": DEGRADED"));
   EXPECT_EQ(audit["driver.imex"].summary, "The IMEX domain is DEGRADED.");
-  EXPECT_EQ(audit["driver.imex"].evidence.at(1).text, "2 of 3 nodes");
-  EXPECT_NE(audit_of(whole.substr(0, whole.find("Domain State"))).status("driver.imex"), "pass");
+  EXPECT_EQ(audit["driver.imex"].evidence.at(1).text, "ready = 2 of 3 nodes");
+  EXPECT_THAT(audit_of(whole.substr(0, whole.find("Domain State"))).lines(), Each(Not(HasSubstr("domain is up"))));
 }
 
 TEST(BoostSlider, AGpuThatDiffersFromTheFirstIsNamed) {

@@ -46,7 +46,7 @@ TEST_F(Briefs, RefusesOneThatIsTooLargeOrTooDeep) {
   EXPECT_THAT(refusal("cost", {}, std::string(2 << 20, '#')), HasSubstr("limit"));
   std::string deep = "a";
   for (int level = 0; level < 100'000; ++level) deep += ".a";
-  EXPECT_THAT(refusal("cost", {}, deep + " = 1"), HasSubstr("limit of 200 dots"));
+  EXPECT_THAT(refusal("cost", {}, deep + " = 1"), HasSubstr("limit of 10000 dots"));
 }
 
 TEST(Keys, ANameMeansOneKindOfValueInEveryPlan) {

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "system/here_and_now.h"
 
 namespace onpar::bench {
 namespace {
@@ -28,11 +29,7 @@ constexpr auto launchers = std::to_array<Launcher>({
     {"an indexed Job", "JOB_COMPLETION_INDEX", nullptr, {}},
 });
 
-std::string node_name(const Variables& variable) {
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
-  return variable("SLURMD_NODENAME").value_or(host.data());
-}
+std::string node_name(const Variables& variable) { return variable("SLURMD_NODENAME").value_or(host_name()); }
 
 std::string job_name(const Launcher& launcher, const Variables& variable) {
   std::string job;
