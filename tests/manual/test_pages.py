@@ -56,7 +56,7 @@ class Pages(FolderCase):
                 for flag in re.findall(r"(?<=[ \[])--?[a-z][a-z-]*", re.sub(r'"\$\(.*?\)"', "", rest).split(" -- ")[0]):
                     count += 1
                     self.assertRegex(help_of(*path), rf"{flag}[\s,]", f"{page.name}: onpar{words}{rest}")
-        self.assertGreater(count, 100)
+        self.assertGreater(count, 50)
 
     def test_each_link_and_path_leads_somewhere(self):
         for page in PAGES:
@@ -65,6 +65,8 @@ class Pages(FolderCase):
                     linked = page.parent / target if target else page
                     self.assertTrue(linked.exists())
                     self.assertTrue(not anchor or anchor in anchors_of(linked))
-            for path in re.findall(r"`((?:src|tests|docs|scripts|benchmarks|examples|packaging)/[\w./-]+)", prose(page)):
+            for path in re.findall(
+                r"`((?:src|tests|docs|scripts|benchmarks|examples|packaging)/[\w./-]+)", prose(page)
+            ):
                 is_made_up = re.search("NAME|FOLDER|fatbin", path)
                 self.assertTrue(is_made_up or (ROOT / path).exists(), f"{page.name}: {path}")

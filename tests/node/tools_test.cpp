@@ -55,10 +55,10 @@ Domain State: UP
 
 TEST(Imex, OnlyThisNodesRefusalsCountAndNoAddressIsKept) {
   const std::string healthy(imex_domain);
-  const auto is_up = Contains(EndsWith("The IMEX domain is up."));
-  EXPECT_THAT(audit_of(healthy).lines(), is_up);
+  EXPECT_EQ(snapshot_of_text(healthy).entries["imex/state"].text, "UP");
+  EXPECT_THAT(audit_of(healthy).alarms(), IsEmpty());
   EXPECT_EQ(audit_of(replaced(healthy, "1        C   C   C", "1       !V!  C   C")).status("driver.imex"), "fail");
-  EXPECT_THAT(audit_of(replaced(healthy, "1        C   C   C", "1        C   C  !V!")).lines(), is_up);
+  EXPECT_THAT(audit_of(replaced(healthy, "1        C   C   C", "1        C   C  !V!")).alarms(), IsEmpty());
   for (const auto& [key, entry] : snapshot_of_text(healthy).entries) EXPECT_THAT(entry.text, Not(HasSubstr("192.")));
 }
 
@@ -68,7 +68,7 @@ TEST(Imex, ADegradedDomainSaysHowManyAreReadyAndACutOneIsNoPass) {
       audit_of(replaced(replaced(whole, "12         - READY", "12 - UNAVAILABLE"), ": UP", ": DEGRADED"));
   EXPECT_EQ(audit["driver.imex"].summary, "The IMEX domain is DEGRADED.");
   EXPECT_EQ(audit["driver.imex"].evidence.at(1).text, "ready = 2 of 3 nodes");
-  EXPECT_THAT(audit_of(whole.substr(0, whole.find("Domain State"))).lines(), Each(Not(HasSubstr("domain is up"))));
+  EXPECT_TRUE(snapshot_of_text(whole.substr(0, whole.find("Domain State"))).entries.empty());
 }
 
 TEST(BoostSlider, AGpuThatDiffersFromTheFirstIsNamed) {

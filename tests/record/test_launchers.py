@@ -9,7 +9,8 @@ from pathlib import Path
 
 ONPAR = Path(__file__).resolve().parents[2] / "build/onpar"
 SRUN = ["srun", "--nodes=2", "--ntasks-per-node=2", "--job-name=recorded"]
-MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "plm", "isolated", "-n", "4"]
+MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "4"]
+MPIRUN += ["--mca", "plm", "isolated", "--mca", "oob_tcp_if_include", "lo"]
 
 # No task goes on before all four are there, or one could finish before another's recorder had started.
 MEET = 'touch "here.$$"; until [ "$(ls here.* | wc -l)" = 4 ]; do sleep 0.05; done'
