@@ -17,6 +17,20 @@ std::string without_group_spaces(std::string_view cell) {
   return text;
 }
 
+/// As an East Asian keyboard types them: U+FF0C to U+FF19 are the comma, minus, point, slash and digits.
+std::string with_narrow_digits(std::string_view text) {
+  constexpr std::string_view lead = "\xEF\xBC";
+  std::string narrow;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const int last =
+        text.substr(at).starts_with(lead) && at + 2 < text.size() ? static_cast<unsigned char>(text[at + 2]) : 0;
+    const bool is_wide = last >= 0x8C && last <= 0x99;
+    narrow += is_wide ? static_cast<char>(',' + last - 0x8C) : text[at];
+    if (is_wide) at += 2;
+  }
+  return narrow;
+}
+
 bool groups_thousands(std::string_view whole_part, char mark) {
   const std::vector<std::string_view> groups = split(whole_part, mark);
   if (groups.size() == 1) return true;
@@ -53,7 +67,8 @@ std::vector<std::string> table_cells(std::string_view row, char separator) {
       cells.emplace_back();
     }
   }
-  for (std::string& cell : cells) cell = std::string(trim(cell));
+  for (std::string& cell : cells)
+    cell = contains(cell, "\xEF") ? with_narrow_digits(trim(cell)) : std::string(trim(cell));
   return cells;
 }
 

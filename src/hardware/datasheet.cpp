@@ -112,7 +112,10 @@ tl::unexpected<Error> unknown_name(std::string_view text, std::string_view kind,
     if (row.name.starts_with(wanted + "-")) kinds.emplace_back(row.name);
   }
   if (kinds.size() > 1) return error("'{}' could be {}: say which", shown, join(kinds, " or "));
-  const std::optional<std::string_view> likely = kinds.empty() ? closest(wanted, names) : kinds.front();
+  std::optional<std::string_view> likely = kinds.empty() ? closest(wanted, names) : kinds.front();
+  // V100 is another chip than B200, not a slip of the finger.
+  const auto family = [](std::string_view name) { return name.substr(0, name.find_first_of("-.")); };
+  if (kinds.empty() && likely && wanted.size() <= 5 && family(*likely) != family(wanted)) likely.reset();
   return error("'{}' is not a known {}. {}The known ones are {}", shown, kind,
                likely ? fmt::format("Did you mean {}? ", *likely) : "", join({names.begin(), names.end()}, ", "));
 }

@@ -239,6 +239,19 @@ Result<std::vector<std::optional<double>>> StepTable::figures() const {
   if (layout_->separator == ';' && layout_->ms_per_unit == 1000.0 && !has_points) {
     for (std::string& cell : cells) std::ranges::replace(cell, ',', '.');
   }
+  // There a point groups thousands as often as not, and a step of 1.101 ms is no likelier than one of 1101.
+  const auto may_be_grouped = [](const std::string& cell) {
+    return cell.size() == 5 && cell[1] == '.' && cell[0] != '0';
+  };
+  const auto settles_it = [&](const std::string& cell) {
+    return cell.find_first_of(".,") != std::string::npos && !may_be_grouped(cell);
+  };
+  const auto doubtful = std::ranges::find_if(cells, may_be_grouped);
+  if (layout_->separator == ';' && layout_->ms_per_unit.value_or(1000) < 1000 && doubtful != cells.end() &&
+      std::ranges::none_of(cells, settles_it)) {
+    return error("'{0}' could be {0} or {1}{2}: write the numbers with no grouping, or separate the cells with commas",
+                 *doubtful, doubtful->front(), doubtful->substr(2));
+  }
   std::vector<std::optional<double>> values = ONPAR_TRY(column_numbers(cells));
   if (layout_->figure == Figure::rate) return values;
 

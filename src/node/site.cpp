@@ -90,6 +90,7 @@ Result<hardware::Chip> read_chip(const toml::table& table) {
                 .finish());
   const auto line = table.source().begin.line;
   if (name.empty() || chip.device_ids.empty()) return error("line {}: a new chip needs a name and device_ids", line);
+  mounting = lower_case(trim(mounting));
   if (mounting == "card") chip.mounting = hardware::Mounting::card;
   if (mounting == "baseboard") chip.mounting = hardware::Mounting::baseboard;
   if (mounting == "superchip") chip.mounting = hardware::Mounting::superchip;
@@ -125,7 +126,7 @@ Result<Site> parse_site(std::string_view toml_text) {
   int64_t version = site_version;
   TableReader top(document);
   top.read("version", version);
-  if (version != site_version) return error("it is not of version {}, which this onpar reads", site_version);
+  if (version != site_version) return error("this onpar reads only version = {}", site_version);
   ONPAR_TRY(top.read("expect", expected).read("chip", chips).read("waive", waivers).finish());
 
   Site site;

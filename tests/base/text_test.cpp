@@ -65,6 +65,10 @@ TEST(Table, CellsUndoQuoting) {
   EXPECT_EQ(table_cells("  1   2 ", ' '), (Strings{"1", "2"}));
 }
 
+TEST(Table, FullWidthDigitsAreDigits) {
+  EXPECT_EQ(table_cells("１２,３．５ ,名前！", ','), (std::vector<std::string>{"12", "3.5", "名前！"}));
+}
+
 TEST(Table, TheColumnDecidesTheDecimalMark) {
   EXPECT_EQ(value_of(column_numbers({"1,234", "1,5", "n/a"})), (Numbers{1.234, 1.5, std::nullopt}));
   EXPECT_EQ(value_of(column_numbers({"1,234", "1,234.5"})), (Numbers{1234, 1234.5}));

@@ -39,6 +39,7 @@ TEST(Datasheet, ReadsNamesAsPeopleTypeThem) {
   EXPECT_EQ(value_of(parse_datasheet("a100-80gb"))->name, "a100-80-sxm");
   EXPECT_THAT(error_of(parse_datasheet("h100")), HasSubstr("h100-pcie or h100-sxm or h100-nvl"));
   EXPECT_THAT(error_of(parse_datasheet("h100-smx")), HasSubstr("Did you mean h100-sxm?"));
+  EXPECT_THAT(error_of(parse_datasheet("v100")), HasSubstr("not a known chip. The known ones are"));
   EXPECT_EQ(value_of(parse_cloud_shape("Standard_ND96isr_H100_v5"))->nics, 8);
   EXPECT_EQ(value_of(parse_cloud_shape("p5"))->name, "p5.48xlarge");
 }

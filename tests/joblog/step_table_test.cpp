@@ -65,6 +65,7 @@ TEST(StepTable, DistrustsALastRowThatLooksCut) {
 TEST(StepTable, RefusesToGuess) {
   EXPECT_THAT(error_of(read_text("step,step_time\n1,0.45\n")), HasSubstr("'step_time' gives no unit"));
   EXPECT_THAT(error_of(read_text("step;ms\n1;1,450\n2;1,452\n")), HasSubstr("could be 1.45 or 1450"));
+  EXPECT_THAT(error_of(read_text("step;ms\n1;987\n2;1.452\n")), HasSubstr("could be 1.452 or 1452"));
   EXPECT_THAT(error_of(read_text("step,ms\n1,450,5\n2,452,5\n")), HasSubstr("line 2 has more cells"));
   EXPECT_THAT(error_of(read_text("old_step_ms,new_step_ms\n450,460\n")), HasSubstr("keep one of them"));
   EXPECT_THAT(error_of(read_text("step,ms\n1,0\n2,-4\n")), HasSubstr("above zero"));

@@ -127,7 +127,7 @@ TEST(Site, MistakesAreRefusedByLine) {
            {"[[waive]]\nid = 'gpu.ecc'", "line 1: the waiver of gpu.ecc needs a reason"},
            {"[[waive]]\nid = 'gpu.eec'\nreason = 'x'", "line 1: no check has the id 'gpu.eec'. Did you mean gpu.ecc?"},
            {"[[chip]]\nname = 'X1'", "line 1: a new chip needs a name and device_ids"},
-           {"version = 2\nlater = true", "it is not of version 1"},
+           {"version = 2\nlater = true", "this onpar reads only version = 1"},
            {"clé = 1", "line 1: "},
            {"\n[expect", "line 2: "}}) {
     EXPECT_THAT(error_of(node::parse_site(toml)), StartsWith(message));
