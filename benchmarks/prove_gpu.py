@@ -26,7 +26,7 @@ ROWS, COLUMNS, GROUP = 16384, 7168, 128
 SMALL_CASES = {
     "fp8-group-quant": "rows=0,1,3,5",
     "histogram": "count=0,1,17,4097,300007",
-    "bin-sum": "count=0,5,129,20011,25000",
+    "bin-sum": "count=0,5,129,20011,35000,100003",
 }
 
 
@@ -76,13 +76,17 @@ class Visit:
 
     def compile(self, name: str, *sources: Path) -> Path:
         library = self.out / f"{name}.so"
+        inputs = [file for source in sources for file in source.parent.iterdir()]
+        if library.exists() and all(file.stat().st_mtime <= library.stat().st_mtime for file in inputs):
+            return library
         flags = ["-O3", "-std=c++17", "-arch=native", "-shared", "-Xcompiler", "-fPIC", f"-I{KIT}"]
         subprocess.run(["nvcc", *flags, *map(str, sources), "-o", str(library)], check=True)
         return library
 
-    def race(self, size: int, launches: dict[str, Callable[[], object]], targets: dict[str, float]) -> None:
+    def race(self, title: str, size: int, launches: dict[str, Callable[[], object]], targets: dict[str, float]) -> None:
         times = microseconds(launches)
-        print("       " + ", ".join(f"{name} {size / taken / 1e3:,.0f} GB/s" for name, taken in times.items()))
+        rates = ", ".join(f"{name} {size / taken / 1e3:,.0f} GB/s" for name, taken in times.items())
+        print(f"       {title}: {rates}")
         for name, least in targets.items():
             ratio = times[name] / times["onpar"]
             self.check(ratio >= least, f"{ratio:.3f} times {name}; the target is {least}")
@@ -110,7 +114,8 @@ class Visit:
             return launch
 
         self.race_quantizers(port)
-        self.race_sums(port)
+        for bins in (256, 4096, 65536):
+            self.race_sums(port, bins)
         cub = self.compile("cub", ROOT / "benchmarks" / "prove_cub.cu")
         result = self.prove("histogram-cub", "histogram", "--backend", "cuda", "--against", str(cub))
         for timing in result.get("prove", {}).get("timings", []):
@@ -139,20 +144,20 @@ class Visit:
             "Triton": lambda: quant_triton.quantize(x, q, scales, GROUP),
             "a copy": lambda: target.copy_(source),
         }
-        self.race(size, launches, {"torch.compile": 1, "Triton": 4})
+        self.race("fp8-group-quant", size, launches, {"torch.compile": 1, "Triton": 4})
 
-    def race_sums(self, port: Callable[..., Callable[[], None]]) -> None:
+    def race_sums(self, port: Callable[..., Callable[[], None]], bins: int) -> None:
         import torch  # noqa: PLC0415
 
-        count, bins = 1 << 25, 256
+        count = 1 << 25
         values = torch.randn(count, device="cuda")
         indices = torch.randint(bins, (count,), dtype=torch.int32, device="cuda")
-        sums, scratch = torch.empty(bins, device="cuda"), torch.empty(21 * bins, device="cuda")
+        sums, scratch = torch.empty(bins, device="cuda"), torch.empty(26 * bins, device="cuda")
         launches: dict[str, Callable[[], object]] = {
             "onpar": port("onpar_bin_sum_cuda", values, indices, ctypes.c_int64(count), bins, sums, scratch),
             "torch.bincount": lambda: torch.bincount(indices, values, bins),
         }
-        self.race(8 * count, launches, {"torch.bincount": 1})
+        self.race(f"bin-sum, {bins} bins", 8 * count, launches, {"torch.bincount": 1})
 
     def triton(self) -> None:
         script = str(ROOT / "examples" / "prove" / "quant_triton.py")

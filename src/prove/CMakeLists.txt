@@ -1,13 +1,13 @@
 include(${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 
-onpar_folder(USES base system result gpu kernels certificate)
+onpar_folder(USES base system hardware result gpu kernels certificate)
 onpar_embed(onpar_prove candidate_header kit/onpar_candidate.h)
 onpar_embed(onpar_prove candidate_adapter kit/onpar_candidate.py)
 
 set(nvcc_version)
 if(ONPAR_NVCC)
   execute_process(COMMAND ${ONPAR_NVCC} --version OUTPUT_VARIABLE nvcc_says)
-  string(REGEX MATCH "V([0-9.]+)" nvcc_version "${nvcc_says}")
+  string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" nvcc_version "${nvcc_says}")
 endif()
 set_source_files_properties(worker/cuda.cpp PROPERTIES COMPILE_DEFINITIONS "ONPAR_NVCC_VERSION=\"nvcc ${nvcc_version}\"")
 

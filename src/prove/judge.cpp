@@ -5,6 +5,7 @@
 
 #include "base/statistics.h"
 #include "base/text.h"
+#include "hardware/datasheets.h"
 #include "prove/explanations.h"
 
 namespace onpar::prove {
@@ -13,6 +14,10 @@ namespace {
 // A kernel that only reads can pass a copy, and a busy machine can slow the measure of its bandwidth. Neither doubles
 // it.
 constexpr double most_of_ceiling = 2;
+
+// No cache of a known GPU holds a fifth of this, except AMD's, and what it holds can lift a kernel only so far.
+constexpr int64_t least_uncached_bytes = 320 * mib;
+constexpr double most_of_datasheet = 1.25;
 
 constexpr auto undecided_ids = std::to_array<std::string_view>(
     {"prove.unsupported", "prove.unavailable", "prove.unfinished", "prove.original-failed", "prove.too-fast"});

@@ -76,14 +76,14 @@ float __half2float(uint16_t bits) { return onpar::kernels::from_float16(bits); }
 float __frcp_rn(float value) { return 1 / value; }
 float __fdiv_rn(float value, float by) { return value / by; }
 uint32_t __byte_perm(uint32_t word, uint32_t, int selector) { return word >> 8 * (selector & 3) & 255; }
-void atomicOr(uint32_t* word, uint32_t bits) { *word |= bits; }
+void atomicOr(unsigned long long* word, unsigned long long bits) { *word |= bits; }
 template <typename T>
 T atomicAdd(T* word, T amount) {
-  return std::exchange(*word, *word + amount);
+  return std::exchange(*word, static_cast<T>(static_cast<uint64_t>(*word) + amount));
 }
-float skipping_max(float a, float b) {
-  return a > b || std::isnan(b) ? a : b;
-}  // The C library's keeps a signalling NaN.
+
+// The C library's keeps a signalling NaN.
+float skipping_max(float a, float b) { return a > b || std::isnan(b) ? a : b; }
 
 }  // namespace
 
@@ -93,12 +93,9 @@ float skipping_max(float a, float b) {
 #define __forceinline__ inline
 #define __launch_bounds__(threads)
 #define __shared__ static
+#include "kernels/bin_sum/cuda.cu"
 #include "kernels/fp8_group_quant/cuda.cu"
 #include "kernels/histogram/cuda.cu"
-#undef __shared__
-#define __shared__
-#include "kernels/bin_sum/cuda.cu"
-uint32_t onpar::kernels::bin_sum::shared_tallies[48 * 1024 / 4];
 // NOLINTEND
 
 namespace {
@@ -125,8 +122,8 @@ int onpar_run(const onpar_call* call) {
     launch(histogram::cuda_grid(count, multiprocessors), [&] { histogram::onpar_histogram(bytes(0), count, counts); });
   } else if (call->kernel == std::string("bin-sum")) {
     const int32_t bins = number("bins");
-    std::vector<uint32_t> tallies(static_cast<size_t>(bins) * bin_sum::tally_words);
-    launch(bin_sum::adding_grid(count, bins, multiprocessors),
+    std::vector<bin_sum::DeviceTally> tallies(bins);
+    launch(bin_sum::adding_grid(count, multiprocessors),
            [&] { bin_sum::onpar_bin_sum_add(words(0), words(1), count, bins, tallies.data()); });
     launch(bin_sum::rounding_grid(bins), [&] { bin_sum::onpar_bin_sum_round(tallies.data(), bins, words(2)); });
   } else {

@@ -52,7 +52,7 @@ constexpr const char* plain_quantizer =
     "fp8-group-quant --no-speed --only input=bfloat16 --only format=e4m3fn --only layout=row --only ue8m0=0 "
     "--only rows=0,1,3,5,7,9,15,16,31,32,63,64";
 constexpr const char* small_histogram = "histogram --no-speed --only count=0,1,7,17,257,4097,4099,8192,65537,300007";
-constexpr const char* small_bin_sum = "bin-sum --no-speed --only count=0,1,3,15,129,1280,20011,25000,100003";
+constexpr const char* small_bin_sum = "bin-sum --no-speed --only count=0,1,3,15,129,1280,20011,35000,100003";
 
 class ProvePort : public testing::TestWithParam<const char*> {};
 

@@ -12,7 +12,7 @@
 #define ONPAR_MOST_BINS (1 << 20)
 
 /// The device memory that a GPU port needs for each bin.
-#define ONPAR_BIN_SCRATCH_BYTES 84
+#define ONPAR_BIN_SCRATCH_BYTES 104
 
 #ifdef __cplusplus
 extern "C" {
@@ -26,7 +26,7 @@ enum onpar_status onpar_bin_sum_reference(const float* values, const int32_t* in
 enum onpar_status onpar_bin_sum_cpu(const float* values, const int32_t* indices, int64_t count, int32_t bins,
                                     float* sums, struct onpar_cpu cpu);
 
-/// cuda.cu. Both inputs are aligned to 16 bytes. Takes a cudaStream_t and returns a cudaError_t.
+/// cuda.cu. The inputs and the scratch memory are aligned to 16 bytes. Takes a cudaStream_t and returns a cudaError_t.
 int onpar_bin_sum_cuda(const float* values, const int32_t* indices, int64_t count, int32_t bins, float* sums,
                        void* scratch, void* stream);
 

@@ -1,73 +1,146 @@
-// Integer atomics of 32 bits are the only ones that shared memory has in hardware, and they give the same sum in any
-// order. A value takes two of them.
+// Integer atomics give the same sum in any order. Most values lie within a few powers of two of each other, so a block
+// sums those in shared memory, in a window of 64 bits on the whole range. The others go to the full sums in device memory.
 #include "cuda_launch.h"
 #include "tally.h"
 
 namespace onpar::kernels::bin_sum {
 
-extern __shared__ uint32_t shared_tallies[];
+using Limb = unsigned long long;
+
+/// A tally in the widest words that have atomics.
+struct DeviceTally {
+  /// Unused bits below 2^-149. With them a value from 2^-30 to 2^11 lies within one limb, and takes one atomic.
+  static constexpr int spare_bits = 32;
+
+  Limb limbs[2][words_a_sign / 2 + 1];  ///< For each sign.
+  Limb flags;
+};
+static_assert(sizeof(DeviceTally) == ONPAR_BIN_SCRATCH_BYTES);
 
 namespace {
 
-/// Whoever makes a word wrap around carries.
-__device__ __forceinline__ void add_with_carry(uint32_t* word, uint32_t amount) {
-  while (amount != 0) amount = atomicAdd(word++, amount) > ~amount ? 1 : 0;
+constexpr uint32_t window_slots = 6000;  // Within the 48 KiB that a block has without asking.
+constexpr uint32_t most_shift = 38;      // Of a mantissa in the window, which leaves room for a sign and a carry.
+
+/// Whoever makes a limb wrap around carries.
+__device__ __forceinline__ void add_with_carry(Limb* limb, Limb amount) {
+  while (amount != 0) amount = atomicAdd(limb++, amount) > ~amount ? 1 : 0;
 }
 
-__device__ __forceinline__ void add_value(uint32_t* tallies, uint32_t bins, uint32_t bits, uint32_t bin) {
-  if (bin >= bins) return;
-  uint32_t* tally = tallies + bin * tally_words;
-  const uint32_t exponent = bits >> 23 & 255;
+/// Adds amount * 2^(place - 149).
+__device__ __forceinline__ void deposit(DeviceTally& tally, int64_t amount, uint32_t place) {
+  const Limb size = amount < 0 ? -amount : amount;
+  const uint32_t at = place + DeviceTally::spare_bits;
+  Limb* limb = tally.limbs[amount < 0 ? 1 : 0] + at / 64;
+  add_with_carry(limb, size << (at % 64));
+  add_with_carry(limb + 1, size >> 1 >> (63 - at % 64));
+}
+
+__device__ __forceinline__ uint32_t exponent_of(uint32_t bits) { return bits >> 23 & 255; }
+
+__device__ __forceinline__ int32_t with_sign(uint32_t bits, uint32_t mantissa) {
+  return bits >> 31 != 0 ? -static_cast<int32_t>(mantissa) : static_cast<int32_t>(mantissa);
+}
+
+__device__ __forceinline__ void deposit_value(DeviceTally& tally, uint32_t bits) {
+  const uint32_t exponent = exponent_of(bits);
   if (exponent == 255) {
-    atomicOr(tally + flags_word, flags_of(bits));
+    atomicOr(&tally.flags, Limb{flags_of(bits)});
     return;
   }
   const uint32_t place = exponent == 0 ? 0 : exponent - 1;
-  const uint64_t term = uint64_t{(bits & 0x7FFFFFFF) - (place << 23)} << (place % 32);
-  const auto low = static_cast<uint32_t>(term);
-  uint32_t* word = tally + (bits >> 31) * words_a_sign + place / 32;
-  add_with_carry(word + 1, static_cast<uint32_t>(term >> 32) + (atomicAdd(word, low) > ~low ? 1 : 0));
+  deposit(tally, with_sign(bits, (bits & 0x7FFFFFFF) - (place << 23)), place);
 }
 
-__device__ __forceinline__ void add_all(const uint32_t* values, const uint32_t* indices, int64_t count, uint32_t bins,
-                                        uint32_t* tallies) {
-  const int64_t thread = int64_t{blockIdx.x} * threads_a_block + threadIdx.x;
-  for (int64_t at = thread; at < count / 4; at += int64_t{gridDim.x} * threads_a_block) {
-    const uint4 bits = __ldg(reinterpret_cast<const uint4*>(values) + at);
-    const uint4 bin = __ldg(reinterpret_cast<const uint4*>(indices) + at);
-    add_value(tallies, bins, bits.x, bin.x);
-    add_value(tallies, bins, bits.y, bin.y);
-    add_value(tallies, bins, bits.z, bin.z);
-    add_value(tallies, bins, bits.w, bin.w);
-  }
-  if (const int64_t at = count / 4 * 4 + thread; at < count) add_value(tallies, bins, values[at], indices[at]);
+/// The lowest place of a window that is centred on one value from each thread. It bears on the speed alone.
+__device__ __forceinline__ uint32_t agree_on_base(uint32_t bits) {
+  constexpr uint32_t one_vote = 1 << 20;
+  __shared__ uint32_t votes;
+  if (threadIdx.x == 0) votes = one_vote + 127;
+  __syncthreads();
+  if (exponent_of(bits) != 0) atomicAdd(&votes, one_vote + exponent_of(bits));
+  __syncthreads();
+  const uint32_t mean = votes % one_vote / (votes / one_vote);
+  const uint32_t base = mean > most_shift / 2 ? mean - most_shift / 2 : 0;
+  return base + most_shift < 253 ? base : 253 - most_shift;  // Infinity and NaN stay outside.
 }
+
+/// Signed sums of the first bins, each in two halves, since shared memory has atomics of only 32 bits in hardware.
+/// Where there is room, lanes have their own copies of a bin, and so seldom meet.
+struct Window {
+  uint32_t* lows;
+  int32_t* highs;
+  uint32_t bins;
+  uint32_t copies;
+  uint32_t base;
+
+  /// False if the value lies outside.
+  __device__ __forceinline__ bool add(uint32_t bits, uint32_t bin, DeviceTally* tallies) const {
+    const uint32_t shift = exponent_of(bits) - 1 - base;
+    if (bin >= bins || shift > most_shift) return false;
+    const uint64_t term = static_cast<uint64_t>(with_sign(bits, (bits & 0x7FFFFF) | 0x800000)) << shift;
+    const uint32_t slot = bin * copies + (threadIdx.x & (copies - 1));
+    const auto low = static_cast<uint32_t>(term);
+    const int32_t high = static_cast<int32_t>(term >> 32) + (atomicAdd(lows + slot, low) > ~low ? 1 : 0);
+    const int32_t before = atomicAdd(highs + slot, high);
+    const auto after = static_cast<int32_t>(static_cast<uint32_t>(before) + high);
+    if (((before ^ after) & (high ^ after)) < 0) deposit(tallies[bin], high < 0 ? -1 : 1, base + 64);  // It wrapped.
+    return true;
+  }
+
+  __device__ __forceinline__ void empty_into(DeviceTally& tally, uint32_t bin) const {
+    int64_t low = 0;
+    int64_t high = 0;
+    for (uint32_t copy = 0; copy < copies; ++copy) {
+      const uint32_t slot = bin * copies + ((bin + copy) & (copies - 1));
+      low += lows[slot];
+      high += highs[slot];
+    }
+    deposit(tally, low, base);
+    deposit(tally, high, base + 32);
+  }
+};
 
 }  // namespace
 
 extern "C" __global__ void __launch_bounds__(threads_a_block)
-    onpar_bin_sum_add(const uint32_t* values, const uint32_t* indices, int64_t count, int32_t bins, uint32_t* tallies) {
-  if (bins > most_shared_bins) {
-    add_all(values, indices, count, bins, tallies);
-    return;
+    onpar_bin_sum_add(const uint32_t* values, const uint32_t* indices, int64_t count, uint32_t bins,
+                      DeviceTally* tallies) {
+  __shared__ uint32_t lows[window_slots];
+  __shared__ int32_t highs[window_slots];
+  Window window{lows, highs, bins < window_slots ? bins : window_slots, 32, 0};
+  while (window.bins * window.copies > window_slots) window.copies /= 2;
+  for (uint32_t at = threadIdx.x; at < window.bins * window.copies; at += threads_a_block) lows[at] = highs[at] = 0;
+  const int64_t thread = int64_t{blockIdx.x} * threads_a_block + threadIdx.x;
+  window.base = agree_on_base(4 * thread < count ? values[4 * thread] : 0);
+
+  const auto add = [&](uint32_t bits, uint32_t bin) {
+    if (!window.add(bits, bin, tallies) && bin < bins && bits << 1 != 0) deposit_value(tallies[bin], bits);
+  };
+  for (int64_t at = thread; at < count / 4; at += int64_t{gridDim.x} * threads_a_block) {
+    const uint4 bits = __ldg(reinterpret_cast<const uint4*>(values) + at);
+    const uint4 bin = __ldg(reinterpret_cast<const uint4*>(indices) + at);
+    add(bits.x, bin.x);
+    add(bits.y, bin.y);
+    add(bits.z, bin.z);
+    add(bits.w, bin.w);
   }
-  for (int at = threadIdx.x; at < bins * tally_words; at += threads_a_block) shared_tallies[at] = 0;
+  if (const int64_t at = count / 4 * 4 + thread; at < count) add(values[at], indices[at]);
   __syncthreads();
-  add_all(values, indices, count, bins, shared_tallies);
-  __syncthreads();
-  for (int at = threadIdx.x; at < bins * tally_words; at += threads_a_block) {
-    const uint32_t word = shared_tallies[at];
-    if (at % tally_words != flags_word) {
-      add_with_carry(tallies + at, word);
-    } else if (word != 0) {
-      atomicOr(tallies + at, word);
-    }
-  }
+  for (uint32_t bin = threadIdx.x; bin < window.bins; bin += threads_a_block) window.empty_into(tallies[bin], bin);
 }
 
-extern "C" __global__ void onpar_bin_sum_round(const uint32_t* tallies, int32_t bins, uint32_t* sums) {
-  const int bin = blockIdx.x * blockDim.x + threadIdx.x;
-  if (bin < bins) sums[bin] = round_tally(tallies + bin * tally_words);
+extern "C" __global__ void onpar_bin_sum_round(const DeviceTally* tallies, uint32_t bins, uint32_t* sums) {
+  const uint32_t bin = blockIdx.x * blockDim.x + threadIdx.x;
+  if (bin >= bins) return;
+  uint32_t words[tally_words];
+#pragma unroll
+  for (int word = 0; word < flags_word; ++word) {
+    const int at = 32 * (word % words_a_sign) + DeviceTally::spare_bits;
+    words[word] = static_cast<uint32_t>(tallies[bin].limbs[word / words_a_sign][at / 64] >> (at % 64));
+  }
+  words[flags_word] = static_cast<uint32_t>(tallies[bin].flags);
+  sums[bin] = round_tally(words);
 }
 
 }  // namespace onpar::kernels::bin_sum
@@ -76,15 +149,14 @@ extern "C" __global__ void onpar_bin_sum_round(const uint32_t* tallies, int32_t 
 int onpar_bin_sum_cuda(const float* values, const int32_t* indices, int64_t count, int32_t bins, float* sums,
                        void* scratch, void* stream) {
   using namespace onpar::kernels;
-  const bool is_aligned = (reinterpret_cast<uintptr_t>(values) | reinterpret_cast<uintptr_t>(indices)) % 16 == 0;
-  if (!bin_sum::is_valid(count, bins) || !is_aligned) return cudaErrorInvalidValue;
+  if (!bin_sum::is_valid(count, bins) || !are_aligned(values, indices, scratch)) return cudaErrorInvalidValue;
   const auto queue = static_cast<cudaStream_t>(stream);
-  auto* tallies = static_cast<uint32_t*>(scratch);
+  auto* tallies = static_cast<bin_sum::DeviceTally*>(scratch);
   int multiprocessors = 0;
   if (const cudaError_t status = count_multiprocessors(&multiprocessors)) return status;
   if (const cudaError_t status = cudaMemsetAsync(tallies, 0, bins * ONPAR_BIN_SCRATCH_BYTES, queue)) return status;
-  const CudaGrid adding = bin_sum::adding_grid(count, bins, multiprocessors);
-  bin_sum::onpar_bin_sum_add<<<adding.blocks, adding.threads, adding.shared_bytes, queue>>>(
+  const CudaGrid adding = bin_sum::adding_grid(count, multiprocessors);
+  bin_sum::onpar_bin_sum_add<<<adding.blocks, adding.threads, 0, queue>>>(
       reinterpret_cast<const uint32_t*>(values), reinterpret_cast<const uint32_t*>(indices), count, bins, tallies);
   const CudaGrid rounding = bin_sum::rounding_grid(bins);
   bin_sum::onpar_bin_sum_round<<<rounding.blocks, rounding.threads, 0, queue>>>(tallies, bins,

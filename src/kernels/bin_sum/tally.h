@@ -1,5 +1,5 @@
-// A bin's exact sum, as the CPU and CUDA ports hold it: two 320-bit counts of 2^-149, one for each sign, so that a
-// carry seldom travels, and then a word of flags. The odd length spreads bins over the banks of shared memory.
+// A bin's exact sum, as the ports round it: two 320-bit counts of 2^-149, one for each sign, so that a
+// carry seldom travels, and then a word of flags.
 #pragma once
 
 #include "../common/bits.h"
@@ -10,7 +10,7 @@ namespace onpar::kernels::bin_sum {
 inline constexpr int words_a_sign = 10;
 inline constexpr int flags_word = 2 * words_a_sign;
 inline constexpr int tally_words = flags_word + 1;
-static_assert(4 * tally_words == ONPAR_BIN_SCRATCH_BYTES);
+static_assert(4 * tally_words <= ONPAR_BIN_SCRATCH_BYTES);
 
 inline constexpr uint32_t infinity = 0x7F800000;
 

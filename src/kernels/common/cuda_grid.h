@@ -12,7 +12,6 @@ namespace onpar::kernels {
 struct CudaGrid {
   unsigned blocks;
   int threads;
-  int shared_bytes;
 };
 
 /// Enough blocks for `items`, up to `most`. Kernels that are launched so stride over the rest.
@@ -22,6 +21,11 @@ inline unsigned blocks_for(int64_t items, int64_t items_a_block, int64_t most) {
 }
 
 #ifdef __CUDACC__
+template <typename... Types>
+bool are_aligned(const Types*... pointers) {
+  return (reinterpret_cast<uintptr_t>(pointers) | ...) % 16 == 0;
+}
+
 inline cudaError_t count_multiprocessors(int* count) {
   int device = 0;
   const cudaError_t status = cudaGetDevice(&device);

@@ -126,8 +126,7 @@ inline auto kernel_for(const onpar_quant& quant) {
 #ifdef __CUDACC__
 int onpar_fp8_group_quant_cuda(onpar_quant quant, const void* x, uint8_t* q, void* scales, void* stream) {
   using namespace onpar::kernels;
-  const bool is_aligned = (reinterpret_cast<uintptr_t>(x) | reinterpret_cast<uintptr_t>(q)) % 16 == 0;
-  if (!quant::is_valid(quant) || !is_aligned) return cudaErrorInvalidValue;
+  if (!quant::is_valid(quant) || !are_aligned(x, q)) return cudaErrorInvalidValue;
   const auto kernel = quant::kernel_for(quant);
   const CudaGrid grid = quant::cuda_grid(quant);
   kernel<<<grid.blocks, grid.threads, 0, static_cast<cudaStream_t>(stream)>>>(quant, x, q, scales);

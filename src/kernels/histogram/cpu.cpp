@@ -1,6 +1,8 @@
 #include <array>
+#include <bit>
 #include <cstring>
 #include <mutex>
+#include <numeric>
 
 #include "../common/dispatch.h"
 #include "histogram.h"
@@ -33,7 +35,8 @@ void count_in_tables(const uint8_t* bytes, int64_t count, Counts& counts) {
 
 #if defined(__x86_64__)
 // Counting without a store for each byte. Bytes are first dealt into four piles by their top two bits. 512 bytes of a
-// pile are then turned into six planes of one bit each, and a value's count is the population of an AND of planes.
+// pile are then turned into six planes of one bit each, and the population of an AND of planes says how many bytes
+// have all those bits. The counts follow from these by inclusion and exclusion.
 #define ONPAR_PLANES __attribute__((target("avx512f,avx512bw,avx512vbmi2,avx512vpopcntdq,popcnt")))
 
 constexpr int64_t block = 512;
@@ -41,22 +44,29 @@ constexpr int64_t batch = 16 * block;
 
 struct Pile {
   alignas(64) std::array<uint8_t, batch + block + 64> bytes;
-  alignas(64) std::array<std::array<int64_t, 8>, 64> sums{};
+  alignas(64) std::array<std::array<int64_t, 8>, 64> sums{};  ///< For each set of the low six bits.
   int64_t size = 0;
 };
 
-ONPAR_PLANES void deal(const uint8_t* bytes, std::array<Pile, 4>& piles) {
+ONPAR_PLANES void deal(const uint8_t* bytes, int64_t ahead, std::array<Pile, 4>& piles) {
   std::array<uint8_t*, 4> ends{};
   for (int pile = 0; pile < 4; ++pile) ends[pile] = piles[pile].bytes.data() + piles[pile].size;
   for (int64_t at = 0; at < batch; at += 64) {
     const __m512i values = _mm512_loadu_si512(bytes + at);
+    __builtin_prefetch(bytes + at + ahead, 0, 2);
     const uint64_t top = _mm512_movepi8_mask(values);
     const uint64_t next = _mm512_movepi8_mask(_mm512_add_epi8(values, values));
     const std::array<uint64_t, 4> masks{~(top | next), ~top & next, top & ~next, top & next};
 #pragma GCC unroll 4
     for (int pile = 0; pile < 4; ++pile) {
-      _mm512_storeu_si512(ends[pile], _mm512_mask_compress_epi8(values, masks[pile], values));
-      ends[pile] += __builtin_popcountll(masks[pile]);
+      const __m512i chosen = _mm512_mask_compress_epi8(values, masks[pile], values);
+      const int size = __builtin_popcountll(masks[pile]);
+      if (size <= 32) [[likely]] {  // The narrower store crosses half as many cache lines.
+        _mm256_storeu_si256(reinterpret_cast<__m256i*>(ends[pile]), _mm512_castsi512_si256(chosen));
+      } else {
+        _mm512_storeu_si512(ends[pile], chosen);
+      }
+      ends[pile] += size;
     }
   }
   for (int pile = 0; pile < 4; ++pile) piles[pile].size = ends[pile] - piles[pile].bytes.data();
@@ -72,10 +82,11 @@ ONPAR_PLANES inline void exchange(__m512i& a, __m512i& b, char mask) {
   a = low;
 }
 
-/// For each number below 8, the places where three planes spell it.
-template <int... number>
-ONPAR_PLANES inline void decode(const __m512i* planes, __m512i* places, std::integer_sequence<int, number...> /*all*/) {
-  ((places[number] = _mm512_ternarylogic_epi64(planes[2], planes[1], planes[0], 1 << number)), ...);
+/// For each set of three planes, the places that all of the set have.
+ONPAR_PLANES inline void intersect(const __m512i* planes, __m512i* places) {
+  places[0] = _mm512_set1_epi8(-1);
+#pragma GCC unroll 7
+  for (unsigned set = 1; set < 8; ++set) places[set] = places[set & (set - 1)] & planes[std::countr_zero(set)];
 }
 
 ONPAR_PLANES void count_block(const uint8_t* bytes, Pile& pile) {
@@ -91,34 +102,36 @@ ONPAR_PLANES void count_block(const uint8_t* bytes, Pile& pile) {
 
   __m512i low[8];
   __m512i high[8];
-  decode(planes, low, std::make_integer_sequence<int, 8>());
-  decode(planes + 3, high, std::make_integer_sequence<int, 8>());
+  intersect(planes, low);
+  intersect(planes + 3, high);
 #pragma GCC unroll 64
-  for (int value = 0; value < 64; ++value) {
-    const __m512i found = _mm512_popcnt_epi64(_mm512_and_si512(high[value / 8], low[value % 8]));
-    _mm512_store_si512(pile.sums[value].data(), _mm512_add_epi64(_mm512_load_si512(pile.sums[value].data()), found));
+  for (int set = 0; set < 64; ++set) {
+    const __m512i found = _mm512_popcnt_epi64(high[set / 8] & low[set % 8]);
+    _mm512_store_si512(pile.sums[set].data(), _mm512_load_si512(pile.sums[set].data()) + found);
   }
+}
+
+void add_counts(const Pile& pile, int64_t* counts) {
+  std::array<int64_t, 64> found{};
+  for (int set = 0; set < 64; ++set) found[set] = std::reduce(pile.sums[set].begin(), pile.sums[set].end());
+  for (int bit = 1; bit < 64; bit *= 2) {
+    for (int set = bit; set < 64; set = (set + 1) | bit) found[set - bit] -= found[set];
+  }
+  for (int value = 0; value < 64; ++value) counts[value] += found[value];
 }
 
 ONPAR_PLANES void count_in_planes(const uint8_t* bytes, int64_t count, Counts& counts) {
   std::array<Pile, 4> piles;
   for (; count >= batch; bytes += batch, count -= batch) {
-    deal(bytes, piles);
-    const uint8_t* next = count >= 2 * batch ? bytes + batch : bytes;
-    int64_t fetched = 0;
+    deal(bytes, count >= 2 * batch ? batch : 0, piles);
     for (Pile& pile : piles) {
       int64_t done = 0;
-      for (; done + block <= pile.size; done += block) {
-        for (int line = 0; line < 8 && fetched < batch; ++line, fetched += 64) __builtin_prefetch(next + fetched);
-        count_block(pile.bytes.data() + done, pile);
-      }
+      for (; done + block <= pile.size; done += block) count_block(pile.bytes.data() + done, pile);
       pile.size -= done;
       memmove(pile.bytes.data(), pile.bytes.data() + done, pile.size);
     }
   }
-  for (int value = 0; value < 256; ++value) {
-    for (const int64_t sum : piles[value / 64].sums[value % 64]) counts[value] += sum;
-  }
+  for (size_t pile = 0; pile < 4; ++pile) add_counts(piles[pile], &counts[64 * pile]);
   for (const Pile& pile : piles) count_in_tables(pile.bytes.data(), pile.size, counts);
   count_in_tables(bytes, count, counts);
 }

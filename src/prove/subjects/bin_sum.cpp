@@ -77,12 +77,26 @@ Case ties(int64_t bins) {
           }};
 }
 
+/// One sign a bin, and an eighth of the values far above the rest, so that a fixed point fitted to most of them overflows.
+Case towering(int64_t count, int64_t bins) {
+  return {"large values among small ones", call_of(count, bins), [=](Sample& sample, Random& random) {
+            const int exponent = static_cast<int>(random.below(220)) - 130;
+            for (int64_t at = 0; at < count; ++at) {
+              const auto bin = static_cast<int32_t>(random.below(bins));
+              const int rise = random.below(8) == 0 ? 16 + static_cast<int>(random.below(8)) : 0;
+              const auto size = static_cast<float>(std::ldexp(1 + random.fraction(), exponent + rise));
+              as<float>(sample.inputs[0])[at] = bin % 2 == 0 ? size : -size;
+              as<int32_t>(sample.inputs[1])[at] = bin;
+            }
+          }};
+}
+
 std::vector<Case> cases() {
   std::vector<Case> all;
   for (const int64_t count : {0, 1, 2, 3, 5, 127, 128, 129, 1023, 4097, 65'537}) {
     for (const int64_t bins : {1, 256}) all.push_back(drawn(count, bins));
   }
-  for (const int64_t bins : {3, 256, 5000}) {
+  for (const int64_t bins : {3, 256, 7000}) {
     for (const Values values : {Values::wide, Values::subnormal, Values::zeros, Values::huge, Values::any_finite,
                                 Values::nan, Values::infinity}) {
       all.push_back(drawn(20'011, bins, values));
@@ -91,8 +105,9 @@ std::vector<Case> cases() {
       all.push_back(drawn(100'003, bins, Values::wide, spread));
     }
     all.push_back(ties(bins));
+    all.push_back(towering(100'003, bins));
   }
-  for (const int64_t bins : {2, 255, 257, 585, 586, 1024, 65'536}) all.push_back(drawn(300'007, bins));
+  for (const int64_t bins : {2, 187, 188, 255, 257, 384, 385, 1024, 6000, 6001, 65'536}) all.push_back(drawn(300'007, bins));
   all.push_back(drawn(3'000'017, 256, Values::normal, Spread::contended));
   return all;
 }

@@ -17,7 +17,7 @@ namespace {
 
 using gpu::Address;
 
-gpu::Grid grid_of(kernels::CudaGrid grid) { return {grid.blocks, grid.threads, grid.shared_bytes}; }
+gpu::Grid grid_of(kernels::CudaGrid grid) { return {grid.blocks, grid.threads}; }
 
 std::string driver_text(const gpu::Driver& driver) {
   std::string version;
@@ -93,7 +93,7 @@ class Cuda final : public Backend {
   Result<Launcher> bin_sum(int64_t count, int32_t bins, const std::vector<uintptr_t>& at) {
     const gpu::Kernel add = ONPAR_TRY(find(embedded::bin_sum_fatbin(), "onpar_bin_sum_add"));
     const gpu::Kernel round = ONPAR_TRY(find(embedded::bin_sum_fatbin(), "onpar_bin_sum_round"));
-    const gpu::Grid grid = grid_of(kernels::bin_sum::adding_grid(count, bins, context().device().multiprocessors));
+    const gpu::Grid grid = grid_of(kernels::bin_sum::adding_grid(count, context().device().multiprocessors));
     const int64_t bytes = int64_t{bins} * ONPAR_BIN_SCRATCH_BYTES;
     ONPAR_TRY(reserve(scratch_, bytes));
     return [=, this]() -> Result<bool> {
