@@ -15,10 +15,10 @@ int onpar_run(const onpar_call* call) {
   if (memory == nullptr && cudaMalloc(&memory, 1024 + scratch_bytes) != cudaSuccess) return 1;
   const auto count = static_cast<int>(call->tensors[0].elements);
   size_t bytes = scratch_bytes;
-  const cudaError_t status =
-      count == 0 ? cudaMemsetAsync(memory, 0, 1024)
-                 : cub::DeviceHistogram::HistogramEven(memory + 256, bytes, static_cast<const uint8_t*>(call->tensors[0].data),
-                                                       memory, 257, 0, 256, count);
+  const cudaError_t status = count == 0 ? cudaMemsetAsync(memory, 0, 1024)
+                                        : cub::DeviceHistogram::HistogramEven(
+                                              memory + 256, bytes, static_cast<const uint8_t*>(call->tensors[0].data),
+                                              memory, 257, 0, 256, count);
   widen<<<1, 256>>>(memory, static_cast<int64_t*>(call->tensors[1].data));
   return status != cudaSuccess ? status : cudaGetLastError();
 }

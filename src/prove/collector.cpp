@@ -97,6 +97,8 @@ Result<std::unique_ptr<Session>> open_session(Party& party, const Settings& sett
   return nullptr;
 }
 
+bool is_placed_by_us(const Party& party) { return party.entrant.kind == "built-in" || party.entrant.kind == "library"; }
+
 int64_t repeats_for(double seconds) {
   return std::clamp<int64_t>(std::llround(sample_seconds / seconds), seconds < 0.5 ? 5 : 1, 100'000);
 }
@@ -148,7 +150,8 @@ class Proof {
       grade = std::max(grade, examiner_.examine(name, each.batch(batch), 1, usable_cpus()).grade);
     }
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-    observed_.sweeps.push_back({name, each.pairs, grade <= Grade::close, taken.count()});
+    const auto is_right = grade == Grade::undecided ? std::nullopt : std::optional(grade <= Grade::close);
+    observed_.sweeps.push_back({name, each.pairs, is_right, taken.count()});
     return grade;
   }
 
@@ -168,6 +171,8 @@ class Proof {
   /// than a repeat, for cold caches and the round trip, but not far more, and not every time.
   Grade check_repeats(const Case& each, const Timing& timing, Random& random) {
     constexpr int attempts = 10;
+    // A host's launch starts threads, which may wait for a CPU.
+    const double slack_s = observed_.candidate.identity.is_on_device ? 0.002 : 0.005;
     const double repeated = median(timing.seconds);
     double alone = HUGE_VAL;
     Grade grade = Grade::exact;
@@ -175,7 +180,7 @@ class Proof {
       const Examiner::Run run = examiner_.examine(timing.name, each.draw(random), 1, usable_cpus());
       grade = std::max(grade, run.grade);
       alone = std::min(alone, run.seconds);
-      if (grade > Grade::close || alone < 3 * repeated + 0.005) return grade;
+      if (grade > Grade::close || alone < 3 * repeated + slack_s) return grade;
     }
     examiner_.note(
         {too_fast,
@@ -247,9 +252,15 @@ Result<Observed> collect(const Settings& settings, const Surroundings& around) {
                     .cases = std::ssize(agenda.cases) + std::ssize(agenda.sweeps),
                     .left_out = std::ssize(subject.cases) - std::ssize(agenda.cases)};
   observed.candidate.entrant = ONPAR_TRY(find_entrant(settings.candidate, settings, around.program, kit.path()));
-  std::unique_ptr<Session> original;
   if (!settings.against.empty()) {
     observed.original = Party{ONPAR_TRY(find_entrant(settings.against, settings, around.program, kit.path()))};
+  }
+  if (settings.target.device && !is_placed_by_us(observed.candidate) &&
+      !(observed.original && is_placed_by_us(*observed.original))) {
+    return error("--device cannot reach a script or a program, which chooses its own");
+  }
+  std::unique_ptr<Session> original;
+  if (observed.original) {
     original = ONPAR_TRY(open_session(*observed.original, settings, around, observed));
     if (!original) return observed;
   }

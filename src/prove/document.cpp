@@ -26,8 +26,8 @@ Json json_of(const Party& party) {
   return json;
 }
 
-Json json_of(const Timing& timing) {
-  const Speed speed = speed_of(timing);
+Json json_of(const Timing& timing, const Identity& identity) {
+  const Speed speed = speed_of(timing, identity);
   const auto rate = [&](std::optional<double> seconds) { return seconds ? figure(gbs_of(timing, *seconds)) : Json(); };
   Json json;
   json["case"] = timing.name;
@@ -46,7 +46,7 @@ Json json_of(const Swept& sweep) {
   Json json;
   json["case"] = sweep.name;
   json["pairs"] = sweep.pairs;
-  json["passed"] = sweep.is_right;
+  json["passed"] = or_null(sweep.is_right);
   json["seconds"] = rounded(sweep.seconds, 2);
   return json;
 }
@@ -59,16 +59,16 @@ Json json_of(const Likeness& likeness) {
 }
 
 template <typename T>
-Json list_of(const std::vector<T>& items) {
+Json list_of(const std::vector<T>& items, const auto&... context) {
   Json list = Json::array();
-  for (const T& item : items) list.push_back(json_of(item));
+  for (const T& item : items) list.push_back(json_of(item, context...));
   return list;
 }
 
 }  // namespace
 
 Json document_of(const Observed& observed, const Settings& settings) {
-  const Speed speed = observed.timings.empty() ? Speed{} : speed_of(observed.timings[0]);
+  const Speed speed = first_speed(observed);
   Json figures;
   figures["kernel"] = observed.kernel;
   figures["cases"] = observed.cases;
@@ -88,7 +88,7 @@ Json document_of(const Observed& observed, const Settings& settings) {
   figures["original"] = observed.original ? json_of(*observed.original) : Json();
   figures["variants"] = list_of(observed.likenesses);
   figures["sweeps"] = list_of(observed.sweeps);
-  figures["timings"] = list_of(observed.timings);
+  figures["timings"] = list_of(observed.timings, observed.candidate.identity);
   return make_document(judge(observed, settings), environment_of(observed.candidate.identity), std::move(figures));
 }
 

@@ -44,8 +44,9 @@ std::vector<Explanation> explanations() {
        "The kernel named by --against is held to the same guards, and must write each of its outputs.",
        "Repair the original, or leave those cases out with --only."},
       {"prove.too-fast", "A kernel seemed faster than it can be",
-       "More than twice the bandwidth measured in the same run is no measurement, and nor are repeats that cost far "
-       "less than a launch on new data. The figure is withheld.",
+       "More than twice the bandwidth measured in the same run is no measurement. Nor is a tenth more than a known "
+       "chip's datasheet, on tensors that overflow its cache, or repeats that cost far less than a launch on new data. "
+       "The figure is withheld.",
        "Do all the work at every launch and wait for it. In a description, list only what the kernel reads in full."},
       {"prove.unavailable", "The backend or device could not be used", "Nothing ran, so nothing is proved.",
        "Check the driver and --device, or choose another --backend."},

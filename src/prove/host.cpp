@@ -16,11 +16,16 @@ namespace onpar::prove {
 
 std::string cpu_name() {
   std::ifstream file("/proc/cpuinfo");
+  std::string implementer;
   for (std::string line; std::getline(file, line);) {
-    if (line.starts_with("model name")) return std::string(trim(after(line, ":").value_or("")));
+    std::string value(trim(after(line, ":").value_or("")));
+    if (line.starts_with("model name")) return value;
+    // Linux gives an Arm core only numbers. Grace's are 0x41 and 0xd4f.
+    if (line.starts_with("CPU part")) return fmt::format("Arm, implementer {}, part {}", implementer, value);
+    if (line.starts_with("CPU implementer")) implementer = std::move(value);
   }
   utsname system{};
-  return uname(&system) == 0 ? fmt::format("an {} CPU", system.machine) : "";
+  return uname(&system) == 0 ? system.machine : "";
 }
 
 Result<double> host_bandwidth_gbs(int64_t bytes, int64_t threads) {

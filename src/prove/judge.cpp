@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "base/statistics.h"
 #include "base/text.h"
-#include "hardware/datasheets.h"
+#include "base/units.h"
+#include "hardware/datasheet.h"
 #include "prove/explanations.h"
 
 namespace onpar::prove {
@@ -15,12 +17,26 @@ namespace {
 // it.
 constexpr double most_of_ceiling = 2;
 
-// No cache of a known GPU holds a fifth of this, except AMD's, and what it holds can lift a kernel only so far.
+// So many bytes overflow the cache of an NVIDIA GPU, but not the 256 MiB of an MI300X. A little can stay between
+// launches.
 constexpr int64_t least_uncached_bytes = 320 * mib;
-constexpr double most_of_datasheet = 1.25;
+constexpr int64_t least_uncached_bytes_on_amd = 2 * gib;
+constexpr double most_of_datasheet = 1.1;
 
 constexpr auto undecided_ids = std::to_array<std::string_view>(
     {"prove.unsupported", "prove.unavailable", "prove.unfinished", "prove.original-failed", "prove.too-fast"});
+
+/// The bandwidth, measured or published, that the fastest sample is too far above to be true.
+std::optional<double> broken_limit(const Timing& timing, const Identity& identity) {
+  const double fastest = gbs_of(timing, std::ranges::min(timing.seconds));
+  if (!timing.ceiling_gbs.empty() && fastest > most_of_ceiling * std::ranges::max(timing.ceiling_gbs)) {
+    return std::ranges::max(timing.ceiling_gbs);
+  }
+  const hardware::Datasheet* chip = identity.is_on_device ? hardware::datasheet_of(identity.chip) : nullptr;
+  if (chip == nullptr || fastest <= most_of_datasheet * chip->memory_gbs) return std::nullopt;
+  const int64_t uncached = chip->name.starts_with("mi") ? least_uncached_bytes_on_amd : least_uncached_bytes;
+  return timing.bytes >= uncached ? std::optional(chip->memory_gbs) : std::nullopt;
+}
 
 Finding finding_of(const Fault& fault, const Observed& observed) {
   Finding finding{.id = std::string(fault.id),
@@ -42,10 +58,9 @@ Finding finding_of(const Fault& fault, const Observed& observed) {
 }
 
 std::string speed_text(const Observed& observed) {
-  const Speed speed = observed.timings.empty() ? Speed{} : speed_of(observed.timings[0]);
+  const Speed speed = first_speed(observed);
   if (!speed.gbs) return "";
-  const std::string gbs =
-      *speed.gbs < 100 ? fmt::format("{:.3g}", *speed.gbs) : format_count(static_cast<int64_t>(*speed.gbs));
+  const std::string gbs = *speed.gbs < 100 ? fmt::format("{:.3g}", *speed.gbs) : format_count(std::llround(*speed.gbs));
   if (!speed.ceiling_gbs) return fmt::format(", at {} GB/s", gbs);
   return fmt::format(", at {} GB/s: {:.0f}% of the measured bandwidth", gbs, 100 * *speed.gbs / *speed.ceiling_gbs);
 }
@@ -73,26 +88,29 @@ std::string summary_of(const Observed& observed, const Settings& settings, Verdi
 
 double gbs_of(const Timing& timing, double seconds) { return static_cast<double>(timing.bytes) / seconds / 1e9; }
 
-Speed speed_of(const Timing& timing) {
+Speed speed_of(const Timing& timing, const Identity& identity) {
   Speed speed;
   if (!timing.ceiling_gbs.empty()) speed.ceiling_gbs = std::ranges::max(timing.ceiling_gbs);
-  const double fastest = gbs_of(timing, std::ranges::min(timing.seconds));
-  if (speed.ceiling_gbs && fastest > most_of_ceiling * *speed.ceiling_gbs) return speed;
+  if (broken_limit(timing, identity)) return speed;
   speed.gbs = gbs_of(timing, median(timing.seconds));
   speed.low = gbs_of(timing, std::ranges::max(timing.seconds));
-  speed.high = fastest;
+  speed.high = gbs_of(timing, std::ranges::min(timing.seconds));
   return speed;
+}
+
+Speed first_speed(const Observed& observed) {
+  return observed.timings.empty() ? Speed{} : speed_of(observed.timings[0], observed.candidate.identity);
 }
 
 Outcome judge(const Observed& observed, const Settings& settings) {
   Outcome outcome{.command = "prove"};
   for (const Fault& fault : observed.faults) outcome.findings.push_back(finding_of(fault, observed));
   for (const Timing& timing : observed.timings) {
-    const Speed speed = speed_of(timing);
-    if (speed.gbs) continue;
+    const std::optional<double> limit = broken_limit(timing, observed.candidate.identity);
+    if (!limit) continue;
     const std::string summary = fmt::format(
         "It seemed to move {:.0f} GB/s where the memory gives {:.0f}, so it cannot have done the work each time.",
-        gbs_of(timing, std::ranges::min(timing.seconds)), *speed.ceiling_gbs);
+        gbs_of(timing, std::ranges::min(timing.seconds)), *limit);
     outcome.findings.push_back(finding_of({"prove.too-fast", summary, {{"case", timing.name}}}, observed));
   }
   const bool is_proved =

@@ -18,7 +18,8 @@ struct Speed {
 };
 
 double gbs_of(const Timing& timing, double seconds);
-Speed speed_of(const Timing& timing);
+Speed speed_of(const Timing& timing, const Identity& identity);
+Speed first_speed(const Observed& observed);
 
 Outcome judge(const Observed& observed, const Settings& settings);
 Json document_of(const Observed& observed, const Settings& settings);

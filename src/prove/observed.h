@@ -38,7 +38,7 @@ struct Timing {
 struct Swept {
   std::string name;
   int64_t pairs = 0;
-  bool is_right = false;
+  std::optional<bool> is_right;  ///< Empty if it did not finish.
   double seconds = 0;
 };
 

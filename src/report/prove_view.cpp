@@ -41,8 +41,10 @@ void prove_view(Page& page, const Json& document) {
   write_open_findings(page, document);
   for (const Json& timing : array_at(figures, "timings")) write_timing(page, timing);
   for (const Json& sweep : array_at(figures, "sweeps")) {
-    const std::string outcome =
-        member(sweep, "passed") == true ? "all " + counted(count_at(sweep, "pairs"), "pair") + " pass" : "not passed";
+    const Json& passed = member(sweep, "passed");
+    const std::string outcome = passed == true    ? "all " + counted(count_at(sweep, "pairs"), "pair") + " pass"
+                                : passed == false ? "failed"
+                                                  : "not finished";
     write_line(page, "Exhaustive", fmt::format("{}: {}.", text_at(sweep, "case"), outcome));
   }
   if (number_at(figures, "ulps")) {

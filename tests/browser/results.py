@@ -78,6 +78,7 @@ def make_all():
         "audit": saved("audit", "audit"),
         # From the fake libraries: four GPUs, of which one is slow.
         "bench": json.loads((ROOT / "tests/fuzz/seeds/report_page/bench.json").read_text()),
+        "prove": saved("prove", "prove", "histogram", "--size", "1310720B", "--only", "count=17,1310720"),
         "generic": {"schema": "onpar.result/1", "command": "later", "verdict": "pass", "summary": "16% faster."}
         | {"later": {"speedup": 1.16, "kept": {"NCCL_MIN_NCHANNELS": "16"}, "trials": trials}},
     }

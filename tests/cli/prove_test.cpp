@@ -199,6 +199,7 @@ TEST(Prove, RefusesACallThatWouldProveSomethingElse) {
   EXPECT_THAT(refusal_of(call("histogram --only rows=1")), HasSubstr("It has count"));
   EXPECT_THAT(refusal_of(call("fp8-group-quant --only input=bfloat16,bf16")), HasSubstr("input=bf16"));
   EXPECT_THAT(refusal_of(call("histogram --backend cuda --isa avx2")), HasSubstr("--isa"));
+  EXPECT_THAT(refusal_of(call("histogram --backend cuda --device 1 --candidate /bin/true")), HasSubstr("its own"));
   EXPECT_THAT(refusal_of(call("histogram", {"--candidate", project_file("LICENSE")})),
               HasSubstr("not a shared library"));
   const std::string other = std::filesystem::path(program_path()).replace_filename("libfake_gpu.so");

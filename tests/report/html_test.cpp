@@ -102,6 +102,15 @@ TEST(Report, HoldsTheSlowestGpuAgainstTheCeiling) {
                           HasSubstr("50.0% of the ceiling")));
 }
 
+TEST(Report, DrawsAPortBesideTheBandwidthAndNeverCallsAToleranceExact) {
+  Json proof = Json::parse(R"({"command": "prove", "prove": {"cases": 50, "exact": 48, "gbs": 1500, "ceiling_gbs": 3000,
+      "timings": [{"gbs": 1500, "ceiling_gbs": 3000}], "sweeps": [{"passed": true}, {"passed": null}]}})");
+  EXPECT_THAT(page_of(proof), AllOf(HasSubstr(R"(p-ours" x="0%" y="5" width="50%")"), HasSubstr("50.0%"),
+                                    HasSubstr("Bit exact"), HasSubstr("Unchecked"), HasSubstr("of 2 passed")));
+  proof["prove"]["ulps"] = 1;
+  EXPECT_THAT(page_of(proof), AllOf(HasSubstr("Within 1 ulp"), Not(HasSubstr("it exact"))));
+}
+
 TEST(Report, PutsAMemoInMarkdownAndNeverShowsAMissingPriceAsZero) {
   const certificate::SavedResult saved{.document = Json::parse(R"({"command": "plan", "verdict": "fail", "plan": {
       "kind": "burst", "total_cost": null, "unpriced": ["egress"], "memo": {"decision": "no-go", "recommendation": "1. Wait.",

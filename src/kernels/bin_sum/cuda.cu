@@ -1,5 +1,6 @@
 // Integer atomics give the same sum in any order. Most values lie within a few powers of two of each other, so a block
-// sums those in shared memory, in a window of 64 bits on the whole range. The others go to the full sums in device memory.
+// sums those in shared memory, in a window of 64 bits on the whole range. The others go to the full sums in device
+// memory.
 #include "cuda_launch.h"
 #include "tally.h"
 

@@ -77,7 +77,8 @@ Case ties(int64_t bins) {
           }};
 }
 
-/// One sign a bin, and an eighth of the values far above the rest, so that a fixed point fitted to most of them overflows.
+/// One sign a bin, and an eighth of the values far above the rest, so that a fixed point fitted to most of them
+/// overflows.
 Case towering(int64_t count, int64_t bins) {
   return {"large values among small ones", call_of(count, bins), [=](Sample& sample, Random& random) {
             const int exponent = static_cast<int>(random.below(220)) - 130;
@@ -107,7 +108,8 @@ std::vector<Case> cases() {
     all.push_back(ties(bins));
     all.push_back(towering(100'003, bins));
   }
-  for (const int64_t bins : {2, 187, 188, 255, 257, 384, 385, 1024, 6000, 6001, 65'536}) all.push_back(drawn(300'007, bins));
+  for (const int64_t bins : {2, 187, 188, 255, 257, 384, 385, 1024, 6000, 6001, 65'536})
+    all.push_back(drawn(300'007, bins));
   all.push_back(drawn(3'000'017, 256, Values::normal, Spread::contended));
   return all;
 }

@@ -13,7 +13,7 @@ struct Row {
 
 constexpr std::array views{
     Row{"audit", audit_view}, Row{"bench", bench_view}, Row{"diagnose", diagnose_view},
-    Row{"load", load_view},   Row{"plan", plan_view},
+    Row{"load", load_view},   Row{"plan", plan_view},   Row{"prove", prove_view},
 };
 
 }  // namespace

@@ -23,6 +23,7 @@ View bench_view();
 View diagnose_view();
 View load_view();
 View plan_view();
+View prove_view();
 View generic_view();
 
 /// Any figures as lists and tables, with bars where rows share a measure.
