@@ -22,6 +22,7 @@ from measure import ROOT
 
 KERNELS = ("fp8-group-quant", "histogram", "bin-sum")
 KIT = ROOT / "src" / "prove" / "kit"
+PORTS = sorted((ROOT / "src" / "kernels").glob("*/cuda.cu"))
 ROWS, COLUMNS, GROUP = 16384, 7168, 128
 SMALL_CASES = {
     "fp8-group-quant": "rows=0,1,3,5",
@@ -74,14 +75,14 @@ class Visit:
         self.check(code == 0, f"{name}: {result.get('summary', 'see its log')} (exit {code})")
         return result
 
-    def compile(self, name: str, *sources: Path) -> Path:
-        library = self.out / f"{name}.so"
-        inputs = [file for source in sources for file in source.parent.iterdir()]
-        if library.exists() and all(file.stat().st_mtime <= library.stat().st_mtime for file in inputs):
-            return library
-        flags = ["-O3", "-std=c++17", "-arch=native", "-shared", "-Xcompiler", "-fPIC", f"-I{KIT}"]
-        subprocess.run(["nvcc", *flags, *map(str, sources), "-o", str(library)], check=True)
-        return library
+    def compile(self, name: str, *sources: Path, is_library: bool = True) -> Path:
+        built = self.out / (f"{name}.so" if is_library else name)
+        inputs = [*sources, *(ROOT / "src" / "kernels").glob("*/*.h"), *KIT.glob("*.h")]
+        if not built.exists() or any(file.stat().st_mtime > built.stat().st_mtime for file in inputs):
+            flags = ["-O3", "-std=c++17", "-arch=native", f"-I{KIT}", f"-I{ROOT / 'src'}"]
+            flags += ["-shared", "-Xcompiler", "-fPIC"] if is_library else []
+            subprocess.run(["nvcc", *flags, *map(str, sources), "-o", str(built)], check=True)
+        return built
 
     def race(self, title: str, size: int, launches: dict[str, Callable[[], object]], targets: dict[str, float]) -> None:
         times = microseconds(launches)
@@ -102,7 +103,7 @@ class Visit:
         self.check(seconds < 60, f"every pair of BF16 and FP16 in {seconds:.0f} s; the target is 60")
 
     def speed(self) -> None:
-        ports = ctypes.CDLL(str(self.compile("ports", *(ROOT / "src" / "kernels").glob("*/cuda.cu"))))
+        ports = ctypes.CDLL(str(self.compile("ports", *PORTS)))
 
         def port(name: str, *arguments: Any) -> Callable[[], None]:
             given = [ctypes.c_void_p(each.data_ptr()) if hasattr(each, "data_ptr") else each for each in arguments]
@@ -174,15 +175,13 @@ class Visit:
                 self.check("SUMMARY: 0 " in log, f"{name}: its summary counts no error")
 
     def profile(self) -> None:
-        """Of the timed case, which ncu finds by skipping the launches of the others."""
-        size = ROWS * COLUMNS * 97 // 32
-        for kernel, pattern in zip(KERNELS, ("quant", "histogram", "bin_sum_add"), strict=True):
-            listing = self.prove(f"count-{kernel}", kernel, "--backend", "cuda", "--no-speed").get("prove", {})
-            # Each case runs twice, or once if it is very large, so this lands among the timed case's first launches.
-            skip = str(2 * listing.get("cases", 0) + 2)
-            under: tuple[str, ...] = ("ncu", "--target-processes", "all", "--clock-control", "none", "--set", "full")
-            under += ("--kernel-name", f"regex:{pattern}", "--launch-skip", skip, "--launch-count", "1")
-            self.prove(f"ncu-{kernel}", kernel, "--backend", "cuda", "--size", f"{size}B", under=under)
+        program = self.compile("profile", ROOT / "benchmarks" / "prove_profile.cu", *PORTS, is_library=False)
+        command = ["ncu", "--clock-control", "none", "--kernel-name", "regex:onpar_", str(program)]
+        report = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+        (self.out / "ncu.log").write_text(report)
+        for line in report.splitlines():
+            if any(part in line for part in ("Context", "Duration", "DRAM Throughput", "Compute (SM) Throughput")):
+                print("      ", " ".join(line.split()))
 
 
 def main() -> int:

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <future>
+
+#include <malloc.h>
 
 #include "base/parallel.h"
 #include "base/statistics.h"
@@ -97,6 +100,12 @@ Result<std::unique_ptr<Session>> open_session(Party& party, const Settings& sett
   return nullptr;
 }
 
+/// Every run has tensors of its own. Fetching their pages afresh would take longer than all the checks.
+void keep_freed_memory() {
+  mallopt(M_MMAP_MAX, 0);         // NOLINT(concurrency-mt-unsafe): no other thread runs yet.
+  mallopt(M_TRIM_THRESHOLD, -1);  // NOLINT(concurrency-mt-unsafe)
+}
+
 bool is_placed_by_us(const Party& party) { return party.entrant.kind == "built-in" || party.entrant.kind == "library"; }
 
 int64_t repeats_for(double seconds) {
@@ -145,9 +154,17 @@ class Proof {
                                          each.call.text("format"), each.call.text("ue8m0"));
     const auto start = std::chrono::steady_clock::now();
     Grade grade = Grade::exact;
+    // The next batch is made while the candidate has this one.
+    const auto prepare = [&](int64_t batch) {
+      return std::async(std::launch::async | std::launch::deferred,
+                        [&, batch] { return examiner_.solve(each.batch(batch)); });
+    };
+    std::future<Examiner::Solved> next = prepare(0);
     for (int64_t batch = 0; batch < each.batches && grade <= Grade::close; ++batch) {
+      Examiner::Solved solved = next.get();
+      if (batch + 1 < each.batches) next = prepare(batch + 1);
       around_.show_progress(fmt::format("{}: {}%", name, 100 * batch / each.batches));
-      grade = std::max(grade, examiner_.examine(name, each.batch(batch), 1, usable_cpus()).grade);
+      grade = std::max(grade, examiner_.examine(name, std::move(solved)).grade);
     }
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     const auto is_right = grade == Grade::undecided ? std::nullopt : std::optional(grade <= Grade::close);
@@ -220,6 +237,7 @@ class Proof {
       if (can_repeat) repeats = repeats_for(std::max(seconds, slower));
     }
     if (repeats > 1) grade = std::max(grade, check_repeats(each, timing, random));
+    if (grade > Grade::close) return grade;
     if (observed_.original) {
       timing.original_seconds = median(oracle_seconds);
     } else {
@@ -240,6 +258,7 @@ class Proof {
 }  // namespace
 
 Result<Observed> collect(const Settings& settings, const Surroundings& around) {
+  keep_freed_memory();
   const Subject subject = ONPAR_TRY(find_subject(settings.kernel));
   if (!subject.reference && (settings.candidate.empty() || settings.against.empty())) {
     return error("onpar has no port or reference of {}, so give both --candidate and --against", subject.name);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <chrono>
 
+#include "base/parallel.h"
+
 namespace onpar::prove {
 namespace {
 
@@ -56,8 +58,26 @@ Result<Execution> Examiner::run_oracle(const Sample& sample, int64_t repeats, si
 
 Examiner::Run Examiner::examine(const std::string& name, const Sample& sample, int64_t repeats,
                                 size_t reference_threads) {
+  return examine_with(name, sample, repeats, [&] { return run_oracle(sample, repeats, reference_threads); });
+}
+
+Examiner::Solved Examiner::solve(Sample sample) const {
+  std::optional<Data> expected;
+  if (original_ == nullptr) expected = subject_.reference(sample, usable_cpus());
+  return {std::move(sample), std::move(expected)};
+}
+
+Examiner::Run Examiner::examine(const std::string& name, Solved solved) {
+  return examine_with(name, solved.sample, 1, [&]() -> Result<Execution> {
+    if (!solved.expected) return run_oracle(solved.sample, 1, 1);
+    return Execution{std::move(*solved.expected)};
+  });
+}
+
+Examiner::Run Examiner::examine_with(const std::string& name, const Sample& sample, int64_t repeats,
+                                     const std::function<Result<Execution>()>& oracle) {
   poison_ = static_cast<uint8_t>(~poison_);
-  // The candidate goes first, so that the right answer is not yet anywhere in memory.
+  // The candidate goes first, so that no original has left the right answer on its device.
   Result<Execution> actual = run_candidate(sample, poison_, repeats);
   if (!actual) return {note_trouble(name, actual.error())};
   if (!actual->stray_write.empty()) {
@@ -68,7 +88,7 @@ Examiner::Run Examiner::examine(const std::string& name, const Sample& sample, i
     note({"prove.changed-input", fmt::format("It changed {}.", actual->changed_input), {{"case", name}}});
     return {Grade::wrong};
   }
-  Result<Execution> expected = run_oracle(sample, repeats, reference_threads);
+  Result<Execution> expected = oracle();
   if (!expected) {
     note({"prove.original-failed",
           fmt::format("The original gave nothing to compare with: {}.", expected.error().message),

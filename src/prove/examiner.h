@@ -30,6 +30,16 @@ class Examiner {
   /// Each call poisons the outputs differently from the one before.
   Run examine(const std::string& name, const Sample& sample, int64_t repeats = 1, size_t reference_threads = 1);
 
+  /// A sample, with the reference's outputs unless there is an original. They lie where no candidate has a mapping.
+  struct Solved {
+    Sample sample;
+    std::optional<Data> expected;
+  };
+
+  /// It may run on another thread, beside examine().
+  [[nodiscard]] Solved solve(Sample sample) const;
+  Run examine(const std::string& name, Solved solved);
+
   void count(Grade grade);
   void note(Fault fault);
 
@@ -50,6 +60,8 @@ class Examiner {
     Difference difference;
   };
 
+  Run examine_with(const std::string& name, const Sample& sample, int64_t repeats,
+                   const std::function<Result<Execution>()>& oracle);
   Result<Execution> run_candidate(const Sample& sample, uint8_t poison, int64_t repeats);
   Result<Execution> run_oracle(const Sample& sample, int64_t repeats, size_t threads);
   Data cleared(const Call& call, Data outputs) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/parallel.h"
 #include "prove/subject.h"
 
 namespace onpar::prove {
@@ -61,6 +62,21 @@ Data counts_of(const Sample& sample, int64_t multiple) {
   return outputs;
 }
 
+Data reference(const Sample& sample, size_t threads) {
+  const Bytes& bytes = sample.inputs[0];
+  std::vector<std::array<int64_t, 256>> parts(std::min(threads, 1 + (bytes.size() >> 20)));
+  parallel_for(parts.size(), threads, [&](size_t part) {
+    const size_t first = bytes.size() * part / parts.size();
+    const size_t end = bytes.size() * (part + 1) / parts.size();
+    onpar_histogram_reference(bytes.data() + first, static_cast<int64_t>(end - first), parts[part].data());
+  });
+  Data outputs = zeroed_outputs(sample.call);
+  for (const auto& part : parts) {
+    for (int value = 0; value < 256; ++value) as<int64_t>(outputs[1])[value] += part[value];
+  }
+  return outputs;
+}
+
 Variant with_counts(std::string_view id, std::string_view does, int64_t (*change)(int value, int64_t count)) {
   return {id, does, [change](const Sample& sample) {
             Data outputs = counts_of(sample, 1);
@@ -102,7 +118,7 @@ Subject histogram_subject() {
           .cases = cases(),
           .variants = variants(),
           .timed = [](int64_t bytes) { return std::vector{contended(bytes, 0), contended(bytes, 90)}; },
-          .reference = [](const Sample& sample, size_t) { return counts_of(sample, 1); },
+          .reference = reference,
           .simpler = halves};
 }
 
