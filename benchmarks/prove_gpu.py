@@ -180,7 +180,7 @@ class Visit:
         report = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
         (self.out / "ncu.log").write_text(report)
         for line in report.splitlines():
-            if any(part in line for part in ("Context", "Duration", "DRAM Throughput", "Compute (SM) Throughput")):
+            if any(part in line for part in ("onpar_", "Duration", "DRAM Throughput", "Compute (SM) Throughput")):
                 print("      ", " ".join(line.split()))
 
 
