@@ -16,13 +16,13 @@ __device__ __forceinline__ void count_16(uint4 bytes, uint32_t* column) {
 extern "C" __global__ void __launch_bounds__(threads_a_block)
     onpar_histogram(const uint8_t* bytes, int64_t count, unsigned long long* counts) {
   __shared__ uint32_t bins[256 * 32];
-  for (int at = threadIdx.x; at < 256 * 32; at += threads_a_block) bins[at] = 0;
+  for (int at = static_cast<int>(threadIdx.x); at < 256 * 32; at += threads_a_block) bins[at] = 0;
   __syncthreads();
 
   uint32_t* column = bins + threadIdx.x % 32;
   const int64_t thread = int64_t{blockIdx.x} * threads_a_block + threadIdx.x;
   const int64_t stride = int64_t{gridDim.x} * threads_a_block;
-  const int64_t unaligned = (0 - reinterpret_cast<uintptr_t>(bytes)) % 16;
+  const auto unaligned = static_cast<int64_t>((0 - reinterpret_cast<uintptr_t>(bytes)) % 16);
   const int64_t head = unaligned < count ? unaligned : count;
   const int64_t vectors = (count - head) / 16;
   const int64_t tail = head + 16 * vectors;

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "base/toml.h"
+#include "base/toml_text.h"
 #include "base/units.h"
 #include "prove/subject.h"
 
@@ -14,7 +14,6 @@ constexpr size_t most_settings = 512;
 constexpr size_t most_tensors = 32;
 constexpr size_t most_dimensions = 8;
 constexpr int64_t most_bytes = 4 * gib;
-constexpr int most_dots_in_a_line = 256;  // Dotted keys nest, and the parser recurses through them.
 
 /// An end of a range, or a length: numbers and parameters joined by * / + -, read from left to right.
 using Formula = std::string;
@@ -72,7 +71,7 @@ Result<TensorRule> rule_of(const toml::table& table) {
   }
   if (rule.shape.size() > most_dimensions) return error("line {}: the limit is {} dimensions", line, most_dimensions);
   if (table.contains("range") && rule.range.size() != 2) return error("line {}: a range is [least, greatest]", line);
-  const std::string role = table.contains("role") ? table["role"].value_or("") : "in";
+  const std::string role = table.contains("role") ? lower_case(table["role"].value_or("")) : "in";
   if (role != "in" && role != "out" && role != "inout") return error("line {}: a role is in, out or inout", line);
   rule.role = role == "in" ? Role::in : role == "out" ? Role::out : Role::inout;
   return rule;
@@ -204,22 +203,12 @@ Result<std::vector<Values>> data_of(const toml::table& document) {
   return kinds;
 }
 
-Result<toml::table> parse_document(std::string_view text) try {
-  const auto is_deep = [](std::string_view line) { return std::ranges::count(line, '.') > most_dots_in_a_line; };
-  if (std::ranges::any_of(split(text, '\n'), is_deep)) {
-    return error("a line has more than the limit of {} dots", most_dots_in_a_line);
-  }
-  return toml::parse(text);
-} catch (const toml::parse_error& failure) {
-  return error("a kernel is described in TOML, and line {} is not: {}", failure.source().begin.line,
-               failure.description());
-}
-
 }  // namespace
 
 Result<Subject> parse_subject(std::string_view toml_text) {
-  const toml::table document = ONPAR_TRY(parse_document(toml_text));
-  if (document.contains("version") && document["version"].value<int64_t>() != format_version) {
+  const toml::table document = ONPAR_TRY(parse_toml(toml_text, "A kernel is described in TOML"));
+  if (document.contains("version") &&
+      ONPAR_TRY(formulas_at(document, "version")) != std::vector{std::to_string(format_version)}) {
     return error("this onpar reads only version {} of a kernel's description", format_version);
   }
   ONPAR_TRY(require_keys(document, {"version", "name", "data", "parameters", "timed", "tensor"}));
