@@ -4,7 +4,6 @@
 onpar tune job --steps 40 --step-pattern 'step (?P<step>\\d+) took (?P<ms>[\\d.]+) ms' -- examples/serial_copy.py
 """
 
-import os
 import sys
 import time
 
@@ -14,8 +13,6 @@ ROWS, WIDTH, LAYERS = 32768, 4096, 8
 
 
 def main(steps: int) -> None:
-    os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
-    torch.use_deterministic_algorithms(True)
     torch.manual_seed(0)
     layers = [layer for _ in range(LAYERS) for layer in (torch.nn.Linear(WIDTH, WIDTH, device="cuda"), torch.nn.GELU())]
     model = torch.nn.Sequential(*layers).bfloat16()

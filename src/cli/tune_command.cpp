@@ -54,13 +54,31 @@ Result<ExitCode> use_memory(const Arguments& arguments) {
   return ExitCode::pass;
 }
 
+Arguments signing_into(const std::string& folder, const Arguments& arguments) {
+  Arguments signing;
+  signing.set(sign_flag.name, arguments.values(sign_flag.name));
+  signing.set(output_flag.name, {folder + "/certificate.json"});
+  return signing;
+}
+
 }  // namespace
+
+Result<tune::Memory> open_memory(const Arguments& arguments) {
+  const std::optional<std::string> named = arguments.value(memory_flag.name);
+  return tune::Memory::open(named ? *named : ONPAR_TRY(tune::Memory::usual_path()));
+}
+
+Result<void> check_tuning_key(const Arguments& arguments) {
+  return arguments.has(sign_flag.name) ? check_signing(signing_into(".", arguments)) : Result<void>();
+}
 
 Result<ExitCode> deliver_tuning(const Json& document, const std::string& folder, const Arguments& arguments) {
   Arguments delivery;
   if (arguments.has(json_flag.name)) delivery.set(json_flag.name, {});
   if (!folder.empty()) delivery.set(output_flag.name, {folder + "/result.json"});
-  return deliver(document, report::tune_view, delivery);
+  const ExitCode code = ONPAR_TRY(deliver(document, report::tune_view, delivery));
+  if (!folder.empty() && arguments.has(sign_flag.name)) ONPAR_TRY(save(document, signing_into(folder, arguments)));
+  return code;
 }
 
 Command tune_command() {

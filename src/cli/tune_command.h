@@ -5,6 +5,7 @@
 
 #include "base/json_fwd.h"
 #include "cli/command.h"
+#include "tune/memory.h"
 
 // What the subcommands of tune share.
 namespace onpar::cli {
@@ -16,7 +17,15 @@ inline constexpr Flag root_flag{"--root", Takes::one, "DIR", "Where the host's /
 inline constexpr Flag memory_flag{"--memory", Takes::one, "FILE",
                                   "The memory of fixes (~/.local/share/onpar/fixes.db)"};
 
-/// Saves FOLDER/result.json unless the folder is empty, prints the result, and gives its exit code.
+inline constexpr Flag folder_sign_flag{"--sign", Takes::one, "KEY",
+                                       "Also save the result signed with this private key, as certificate.json"};
+
+Result<tune::Memory> open_memory(const Arguments& arguments);
+
+/// Refuses a --sign that cannot work, so that no search is made in vain.
+Result<void> check_tuning_key(const Arguments& arguments);
+
+/// Saves FOLDER/result.json, and the certificate if one was asked for, unless the folder is empty, prints the result, and gives its exit code.
 Result<ExitCode> deliver_tuning(const Json& document, const std::string& folder, const Arguments& arguments);
 
 }  // namespace onpar::cli

@@ -82,6 +82,7 @@ Result<tune::JobRequest> request_of(const Arguments& arguments) {
   std::error_code ignored;
   if (const auto folder = arguments.value("--nccl-tuning"))
     request.nccl_tuning = std::filesystem::absolute(*folder, ignored);
+  if (!request.root.empty()) request.root = std::filesystem::absolute(request.root, ignored);
   request.step_pattern = ONPAR_TRY(arguments.parsed("--step-pattern", joblog::StepPattern::compile));
   request.metric = ONPAR_TRY(arguments.parsed("--metric", joblog::StepPattern::compile));
   request.steps = ONPAR_TRY(arguments.parsed("--steps", parse_positive));
@@ -104,6 +105,7 @@ Result<ExitCode> run(const Arguments& arguments) {
   const tune::JobRequest request = ONPAR_TRY(request_of(arguments));
   if (arguments.has("--dry-run"))
     return deliver_tuning(document_of(request, ONPAR_TRY(plan_job(request))), "", arguments);
+  ONPAR_TRY(check_tuning_key(arguments));
   const StopRequest stop;
   stop_on_other_signals();
   Result<tune::JobTuning> tuned = tune_job(request, {[&] { return stop.is_made(); }, show_progress});
@@ -137,6 +139,7 @@ Command tune_job_command() {
            memory_flag,
            root_flag,
            json_flag,
+           folder_sign_flag,
            {"-o", Takes::one, "DIR", "The folder for the result, the launcher and the trials (onpar-tune)"}},
       .examples =
           "  onpar tune job --steps 50 -- torchrun --nproc-per-node 8 train.py --out {TRIAL_DIR}\n"

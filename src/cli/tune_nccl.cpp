@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "bench/collector.h"
 #include "bench/ranks/seating.h"
-#include "certificate/encoding.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/progress.h"
@@ -13,6 +12,7 @@
 #include "system/files.h"
 #include "system/stop_request.h"
 #include "tune/nccl/rounds.h"
+#include "tune/nccl/variables.h"
 #include "tune/nccl/worker.h"
 #include "tune/nccl/workload.h"
 #include "tune/stored.h"
@@ -73,6 +73,7 @@ Result<Request> request_of(const Arguments& arguments) {
     if (arguments.has(flag) && !is_regular_file(*path)) return error("{}: {} is not a file", flag, *path);
   }
   if (request.is_check && arguments.has("-o")) return error("--check writes nothing, so -o cannot go with it");
+  if (request.is_check && arguments.has(sign_flag.name)) return error("--check writes nothing, so it cannot --sign");
   if (arguments.has("--sizes-from") && (arguments.has("--sizes") || arguments.has("--collectives")))
     return error("--sizes-from takes the place of --sizes and --collectives");
   request.workload = ONPAR_TRY(listed_workload(arguments, settings.ranks_per_gpu > 1));
@@ -80,6 +81,7 @@ Result<Request> request_of(const Arguments& arguments) {
   request.task = ONPAR_TRY(bench::find_task(environment_variable, ONPAR_TRY(arguments.parsed("--tasks", parse_count))));
   if (settings.meeting_place.empty() && request.task.count > 1)
     return error("this is one of {} tasks: give --meet FOLDER or --meet HOST:PORT to join them", request.task.count);
+  if (request.task.index == 0) ONPAR_TRY(check_tuning_key(arguments));
   if (arguments.has("--sizes-from") && request.task.index == 0)
     request.job = ONPAR_TRY(about("--sizes-from", tune::read_collectives(arguments.values("--sizes-from"))));
   return request;
@@ -93,7 +95,22 @@ Result<void> seat_ranks(bench::Leader& leader, const bench::Hello& hello, const 
   if (seats.size() < 2) return error("it needs two ranks, and there is one GPU; --ranks-per-gpu 2 tests the mechanism");
   site.chip = tasks[0].gpus[0].name;
   site.shares_gpu = seats[0].shares_gpu;
+  std::map<std::string, int> nodes;
+  for (const bench::Seat& seat : seats) {
+    // Ranks that share a GPU each pose as a node.
+    const std::string node = seat.shares_gpu ? std::to_string(seat.rank) : tasks[seat.task].node;
+    site.placement.push_back(nodes.emplace(node, nodes.size()).first->second);
+  }
   return leader.start(seats);
+}
+
+Result<tune::Workload> workload_of(const Request& request, const tune::Placement& placement,
+                                   std::vector<std::string>& notes) {
+  if (request.job) return about("--sizes-from", tune::workload_for(request.job->calls, placement, notes));
+  tune::Workload workload;
+  for (const auto& [cell, calls] : request.workload.calls)
+    workload.calls[{cell.collective, cell.bytes, tune::whole_of(placement)}] = calls;
+  return workload;
 }
 
 /// Task 0's part.
@@ -103,35 +120,39 @@ Result<ExitCode> lead(bench::Leader& leader, const bench::Hello& hello, const Re
   const std::string folder =
       std::filesystem::weakly_canonical(std::filesystem::absolute(request.folder, ignored), ignored);
   const std::string plugin = fmt::format("{}/{}", folder, tune::plugin_file);
-  const std::string digest = request.is_check ? ONPAR_TRY(about(plugin, certificate::sha256_of_file(plugin))) : "";
+  if (request.is_check) ONPAR_TRY(about("--check", tune::digest_of_tuning(folder)));
   tune::Site site;
   if (const Result<void> seated = seat_ranks(leader, hello, request, site); !seated)
     return deliver_tuning(document_of(tune::NcclTuning{.trouble = seated.error().message}, site, folder), "",
                           arguments);
   tune::Rounds rounds(leader, request.settings.timeout_s, [&] { return stop.is_made(); }, site);
   if (request.is_check) {
-    const tune::RoundReport report = rounds.play({.kind = tune::Round::Kind::check, .plugin_path = plugin});
-    return deliver_tuning(check_document(report, digest, site), "", arguments);
+    const tune::RoundReport report = rounds.play({.kind = tune::Round::Kind::check, .folder = folder});
+    return deliver_tuning(ONPAR_TRY(check_document(report, folder, site)), "", arguments);
   }
 
   // A running job may have the earlier plugin loaded, and its next rank must not find another.
   if (is_regular_file(plugin))
     return error("-o: {} already holds a tuning. Give a new folder, and compare the two with `onpar diff`", folder);
-  const Descriptor hold = ONPAR_TRY(tune::hold_folder(folder));
   std::vector<std::string> notes;
-  const tune::Workload workload =
-      request.job ? ONPAR_TRY(about("--sizes-from", workload_for(*request.job, leader.size(), notes)))
-                  : request.workload;
+  const tune::Workload workload = ONPAR_TRY(workload_of(request, site.placement, notes));
+  tune::Memory memory = ONPAR_TRY(open_memory(arguments));
+  const std::vector<tune::Attempt> attempts = ONPAR_TRY(memory.all());
+  const Descriptor hold = ONPAR_TRY(tune::hold_folder(folder));
   if (request.job) site.inputs = request.job->inputs;
   int count = 0;
   tune::NcclTuning tuning =
       tune_nccl(workload, request.trusts_v1, [&](std::string_view phase, const tune::Round& round) {
         show_progress(fmt::format("round {}: {}", ++count, phase));
         return rounds.play(round);
+      }, [&](std::string_view network) {
+        return remembered_variables(attempts, circumstances_of(site, network), network);
       });
   show_progress("");
   leader.finish();
   tuning.notes.insert(tuning.notes.end(), notes.begin(), notes.end());
+  if (const Result<int64_t> added = memory.add(attempts_of(tuning, site)); !added)
+    tuning.notes.push_back(fmt::format("This tuning was not remembered: {}.", added.error().message));
   if (tuning.trouble.empty()) ONPAR_TRY(write_tuning(tuning, folder));
   return deliver_tuning(document_of(tuning, site, folder), folder, arguments);
 }
@@ -174,7 +195,7 @@ Command tune_nccl_command() {
           .flags = {{"--sizes", Takes::one, "SIZES", "A list, or a range of doublings (32K-1G)"},
                     {"--collectives", Takes::one, "NAMES", "Which to tune (all_reduce,all_gather,reduce_scatter)"},
                     {"--sizes-from", Takes::many, "EVIDENCE",
-                     "Take both, and their weights, from a job's traces or NCCL log"},
+                     "Take sizes, weights and shapes from a job's traces or NCCL log"},
                     {"--check", Takes::one, "DIR", "Only show that every rank loads the same plugin from there"},
                     {"--one-shape", Takes::nothing, "",
                      "Under NCCL 2.19 and 2.20: all the job's communicators have this shape"},
@@ -188,7 +209,9 @@ Command tune_nccl_command() {
                     {"--cuda-library", Takes::one, "FILE", "The CUDA driver's library"},
                     {"--nvml-library", Takes::one, "FILE", "NVML's library"},
                     {"--kernels", Takes::one, "FILE", "The GPU kernels of another build"},
+                    memory_flag,
                     json_flag,
+                    folder_sign_flag,
                     {"-o", Takes::one, "DIR", "A new folder for the plugin, its rules and the result (nccl-tuning)"}},
           .examples =
               "  onpar tune nccl -o tuning\n"

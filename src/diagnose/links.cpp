@@ -65,7 +65,7 @@ constexpr std::array trials{
     Advice{"runtime.debug-variables", "--only-knobs --knob CUDA_LAUNCH_BLOCKING=1,0"},
     Advice{"trace.blocking-launches", "--only-knobs --knob CUDA_LAUNCH_BLOCKING=1,0"},
     Advice{"net.queue-pairs", "--only-knobs --knob NCCL_IB_QPS_PER_CONNECTION=1,2,4"},
-    Advice{"nccl.no-gpudirect", "--only-knobs --knob NCCL_NET_GDR_LEVEL=PXB,SYS"},
+    Advice{"nccl.no-gpudirect", ""},
     Advice{"nccl.no-nvls", "--only-knobs --knob NCCL_NVLS_ENABLE=0,1"},
     Advice{"nccl.no-p2p", "--only-knobs --knob NCCL_P2P_DISABLE=1,0"},
     Advice{"cpu.idle-states", "--allow-system"},

@@ -13,8 +13,7 @@ namespace onpar::diff {
 namespace {
 
 /// The keys that say which item of a list this is, so that a list may be reordered or grow.
-constexpr std::array<std::string_view, 10> identity_keys{"id",    "subject", "variant", "name",   "collective",
-                                                         "ranks", "bytes",   "rank",    "device", "from_bytes"};
+constexpr std::array<std::string_view, 11> identity_keys{"id",    "subject", "variant", "name",   "collective", "ranks", "nodes", "bytes",   "rank",    "device", "from_bytes"};
 
 /// Raw material differs in every run. The figures that are made from it are compared.
 constexpr std::array<std::string_view, 7> raw_keys{"samples", "trials",   "evidence", "typical_step",
@@ -141,6 +140,8 @@ Json winner_changes(const Json& older, const Json& newer) {
   for (const auto& [name, before, now] : paired(array_at(older, "cells"), array_at(newer, "cells"))) {
     if (before->is_null() || now->is_null() || member(*before, "winner") == member(*now, "winner")) continue;
     changes.push_back({{"collective", member(*now, "collective")},
+                       {"ranks", member(*now, "ranks")},
+                       {"nodes", member(*now, "nodes")},
                        {"bytes", member(*now, "bytes")},
                        {"old", member(*before, "winner")},
                        {"new", member(*now, "winner")},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <random>
 
 #include <sqlite3.h>
 
@@ -22,6 +23,8 @@ std::vector<std::string> symptoms_in(std::string_view text) {
   return {ids.begin(), ids.end()};
 }
 
+}  // namespace
+
 double likeness(const Circumstances& there, const Circumstances& here) {
   const auto same = [](const std::string& left, const std::string& right) {
     return !left.empty() && left == right ? 1 : 0;
@@ -31,7 +34,10 @@ double likeness(const Circumstances& there, const Circumstances& here) {
          same(there.library, here.library);
 }
 
-}  // namespace
+std::string new_search_id() {
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}", random(), random());
+}
 
 Memory::Memory(std::string path, sqlite3* handle) : path_(std::move(path)), handle_(handle, sqlite3_close) {}
 

@@ -50,7 +50,12 @@ class Memory {
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
 };
 
-/// What a search decided. `search_id` must differ between searches.
+/// At least 1, and more for each thing that they share.
+double likeness(const Circumstances& there, const Circumstances& here);
+
+std::string new_search_id();
+
+/// What a search decided.
 std::vector<Attempt> attempts_of(const Search& search, const Circumstances& circumstances, std::string_view search_id);
 
 /// Puts first what has helped in circumstances most like these, and last what has not. Ties keep their order.

@@ -52,7 +52,7 @@ Shape meet(size_t ranks, size_t nodes, Logger logger) {
   }
   if (control.is_watched != 0) {
     control.shape = shape;
-    control.has_rules = rules > 0 ? 1 : 0;
+    control.table = &table();
   }
   return shape;
 }

@@ -5,8 +5,8 @@
 
 #include "base/text.h"
 #include "joblog/fields.h"
-#include "system/environment.h"
 #include "system/files.h"
+#include "tune/job/command.h"
 
 namespace onpar::tune {
 namespace {
@@ -22,7 +22,6 @@ struct Fix {
 
 constexpr std::array known_fixes{
     Fix{prefetch_setting, "on", Needs::gpu, "step.exposed-transfer step.pageable-copy"},
-    Fix{"CUDA_LAUNCH_BLOCKING", "0", Needs::symptom, "runtime.debug-variables trace.blocking-launches"},
     Fix{bind_setting, "node", Needs::gpu, "numa.rank-binding numa.remote-memory nccl.affinity step.launch-bound"},
     Fix{bind_setting, "cores", Needs::gpu, "cpu.shared-cores step.jitter step.straggler"},
     Fix{bind_setting, "apart", Needs::gpu, "cpu.shared-cores sampled.cpu-wait step.jitter step.host-stall"},
@@ -39,6 +38,13 @@ constexpr std::array known_fixes{
     Fix{"NCCL_NVLS_ENABLE", "1", Needs::symptom, "nccl.no-nvls"},
     Fix{"NCCL_P2P_DISABLE", "0", Needs::symptom, "nccl.no-p2p"},
 };
+
+/// Such settings outlive the problem that they were copied for, so each that the job has is tried without.
+constexpr std::string_view leftovers =
+    "CUDA_LAUNCH_BLOCKING CUDA_PROFILE COMPUTE_PROFILE NSIGHT_CUDA_DEBUGGER CUDA_AUTO_BOOST "
+    "CUDA_DEVICE_WAITS_ON_EXCEPTION TORCH_DISTRIBUTED_DEBUG NCCL_PROTO NCCL_ALGO NCCL_P2P_DISABLE NCCL_IB_DISABLE "
+    "NCCL_SHM_DISABLE NCCL_NET NCCL_NET_GDR_LEVEL NCCL_P2P_LEVEL NCCL_MNNVL_ENABLE NCCL_NVLS_ENABLE NCCL_PXN_DISABLE "
+    "NCCL_MAX_NCHANNELS NCCL_MAX_CTAS NCCL_NTHREADS NCCL_BUFFSIZE";
 
 /// A memory can come from anyone, so it adds only tuning variables with plain values, and none that loads code.
 bool may_come_from_memory(const Change& change) {
@@ -76,8 +82,8 @@ Result<Knob> parse_knob(std::string_view text) {
 
 JobTraits traits_of(const JobRequest& request, const std::vector<Gpu>& gpus) {
   constexpr std::array<std::string_view, 3> launchers{"srun", "mpirun", "mpiexec"};
-  const bool is_remote = std::ranges::count(launchers, base_name(request.command.front())) > 0;
-  return {is_remote || !gpus.empty(), is_remote, is_folder(request.root + "/dev/infiniband")};
+  const bool is_remote = std::ranges::count(launchers, base_name(request.command[program_in(request.command)])) > 0;
+  return {is_remote || request.gpus || !gpus.empty(), is_remote, is_folder(request.root + "/dev/infiniband")};
 }
 
 std::vector<Change> candidates(const JobRequest& request, const JobTraits& traits, std::span<const HostChange> host,
@@ -88,7 +94,7 @@ std::vector<Change> candidates(const JobRequest& request, const JobTraits& trait
   }
   const auto offer = [&](const Change& change) {
     if (!request.only_knobs && std::ranges::count(request.knobs, change.name, &Knob::name) == 0 &&
-        std::ranges::count(changes, change) == 0 && environment_variable(change.name.c_str()) != change.value) {
+        std::ranges::count(changes, change) == 0 && variable_for(request.command, change.name) != change.value) {
       changes.push_back(change);
     }
   };
@@ -96,6 +102,10 @@ std::vector<Change> candidates(const JobRequest& request, const JobTraits& trait
     return std::ranges::find_first_of(symptoms, here.symptoms) != symptoms.end();
   };
   if (!request.nccl_tuning.empty()) changes.push_back({std::string(nccl_setting), request.nccl_tuning});
+  for (const std::string_view name : words(leftovers)) {
+    const Change removal{std::string(name), std::string(unset_value)};
+    if (variable_for(request.command, removal.name)) offer(removal);
+  }
   for (const bool needs_symptom : {true, false}) {
     for (const Fix& fix : known_fixes) {
       const bool applies = fix.needs == Needs::nothing || (fix.needs == Needs::gpu && traits.has_gpu) ||

@@ -15,6 +15,9 @@ inline constexpr std::string_view prefetch_setting = "ONPAR_PREFETCH";
 inline constexpr std::string_view bind_setting = "ONPAR_BIND";
 inline constexpr std::string_view nccl_setting = "ONPAR_NCCL_TUNING";
 
+/// The value that stands for removing a variable.
+inline constexpr std::string_view unset_value = "(unset)";
+
 /// What the job may use. Under a launcher that starts it on other nodes, this node's GPUs say nothing.
 struct JobTraits {
   bool has_gpu = false;
@@ -24,7 +27,8 @@ struct JobTraits {
 
 JobTraits traits_of(const JobRequest& request, const std::vector<Gpu>& gpus);
 
-/// In the order to try them: what the memory has seen help, the user's knobs, the fixes for the symptoms, the rest.
+/// In the order to try them: what the memory has seen help, the user's knobs, removing what the job's
+/// environment forces, the fixes for the symptoms, the rest.
 std::vector<Change> candidates(const JobRequest& request, const JobTraits& traits, std::span<const HostChange> host,
                                std::span<const Attempt> attempts, const Circumstances& here);
 

@@ -1,16 +1,18 @@
 #include "tune/job/launcher.h"
 
 #include "base/text.h"
-#include "embedded/onpar_bind_py.h"
+#include "embedded/binder.h"
 #include "embedded/onpar_prefetch_py.h"
 #include "embedded/sitecustomize_py.h"
 #include "system/files.h"
 #include "tune/job/candidates.h"
+#include "tune/job/command.h"
 #include "tune/stored.h"
 
 namespace onpar::tune {
 namespace {
 
+constexpr const char* binder_file = "/libonpar-bind.so";
 constexpr std::string_view trial_dir_mark = "{TRIAL_DIR}";
 constexpr std::string_view trial_dir_in_quotes = R"('"${TRIAL_DIR:?name the folder for this run}"')";
 
@@ -52,21 +54,30 @@ std::string filled_in(std::string text, const JobRequest& request, const Setting
   return text;
 }
 
-std::string launcher_text(const JobRequest& request, const Settings& settings, const std::string& python_folder) {
+std::string launcher_text(const JobRequest& request, const Settings& settings, const std::string& folder) {
   std::string text =
       "#!/bin/sh\n# Written by onpar tune job. It runs the job, or the command that it is given.\nset -e\n";
+  const auto put_first = [&](std::string_view list, const std::string& path) {
+    text += fmt::format("export {0}={1}\"${{{0}:+:${0}}}\"\n", list, shell_word(path));
+  };
+  Words command = request.command;
   for (const auto& [name, value] : with_baseline(request, settings)) {
-    if (name == nccl_setting) {
-      text += fmt::format(". {}\n", shell_word(value + "/env.sh"));
-    } else if (!name.starts_with("host.")) {
-      text += fmt::format("export {}={}\n", name, script_word(value));
-    }
+    if (name == nccl_setting || name.starts_with("host.")) continue;
+    if (!contains(variable_for(command, name).value_or(""), "{" + name + "}"))
+      command = without_variable(std::move(command), name);
+    text += value == unset_value ? fmt::format("unset {}\n", name)
+                                 : fmt::format("export {}={}\n", name, script_word(value));
+    if (name == prefetch_setting) put_first("PYTHONPATH", folder + "/python");
+    if (name == bind_setting) put_first("LD_PRELOAD", folder + binder_file);
+    if (name == bind_setting && !request.root.empty())
+      text += fmt::format("export ONPAR_BIND_ROOT={}\n", shell_word(request.root));
   }
-  if (settings.contains(std::string(prefetch_setting)) || settings.contains(std::string(bind_setting)))
-    text += fmt::format("export PYTHONPATH={}\"${{PYTHONPATH:+:$PYTHONPATH}}\"\n", shell_word(python_folder));
+  // Last, since its rules were measured under its own variables.
+  if (const auto tuning = settings.find(std::string(nccl_setting)); tuning != settings.end())
+    text += fmt::format(". {}\n", shell_word(tuning->second + "/env.sh"));
   text += "[ $# -eq 0 ] || exec \"$@\"\nexec";
   const std::string placeholder(1, '\0');  // No argument can hold it.
-  for (const std::string& word : request.command) {
+  for (const std::string& word : command) {
     std::string quoted = shell_word(filled_in(word, request, settings, placeholder));
     replace_all(quoted, placeholder, trial_dir_in_quotes);
     text += " " + quoted;
@@ -74,11 +85,11 @@ std::string launcher_text(const JobRequest& request, const Settings& settings, c
   return text + "\n";
 }
 
-Result<void> write_python_modules(const std::string& folder) {
-  ONPAR_TRY(make_folder(folder));
-  ONPAR_TRY(write_file(folder + "/onpar_bind.py", embedded::onpar_bind_py()));
-  ONPAR_TRY(write_file(folder + "/onpar_prefetch.py", embedded::onpar_prefetch_py()));
-  return write_file(folder + "/sitecustomize.py", embedded::sitecustomize_py());
+Result<void> write_helpers(const std::string& folder) {
+  const std::string python = ONPAR_TRY(make_folder(folder + "/python"));
+  ONPAR_TRY(write_file(python + "/onpar_prefetch.py", embedded::onpar_prefetch_py()));
+  ONPAR_TRY(write_file(python + "/sitecustomize.py", embedded::sitecustomize_py()));
+  return write_file(folder + binder_file, embedded::binder());
 }
 
 }  // namespace onpar::tune

@@ -13,9 +13,9 @@ std::string filled_in(std::string text, const JobRequest& request, const Setting
 
 /// A shell script that runs the job, or any command given to it, with the settings. Every trial is started by such a
 /// script, so the one that is handed over is what was measured. Host settings are not part of it.
-std::string launcher_text(const JobRequest& request, const Settings& settings, const std::string& python_folder);
+std::string launcher_text(const JobRequest& request, const Settings& settings, const std::string& folder);
 
-/// Writes the modules that bind and prefetch from inside a Python job.
-Result<void> write_python_modules(const std::string& folder);
+/// Writes what binds and prefetches from inside the job.
+Result<void> write_helpers(const std::string& folder);
 
 }  // namespace onpar::tune

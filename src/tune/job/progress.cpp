@@ -43,7 +43,8 @@ Result<std::optional<Progress>> load_progress(const std::string& folder) {
   Progress progress{.fingerprint = text_at(saved, "fingerprint"),
                     .id = text_at(saved, "id"),
                     .is_finished = member(saved, "finished") == true,
-                    .library = text_at(saved, "library"),
+                    .chip = text_at(saved, "chip"),
+.library = text_at(saved, "library"),
                     .before = split_in(member(saved, "before"))};
   const std::string symptoms = text_at(saved, "symptoms");
   for (const std::string_view id : words(symptoms)) progress.symptoms.emplace_back(id);
@@ -70,7 +71,8 @@ Result<void> save_progress(const std::string& folder, const Progress& progress) 
                                                         {"id", progress.id},
                                                         {"finished", progress.is_finished},
                                                         {"symptoms", join(progress.symptoms, " ")},
-                                                        {"library", progress.library},
+                                                        {"chip", progress.chip},
+{"library", progress.library},
                                                         {"before", split_json(progress.before)},
                                                         {"changes", std::move(changes)},
                                                         {"trials", std::move(trials)}}));

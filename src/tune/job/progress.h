@@ -15,6 +15,7 @@ struct Progress {
   std::string id;
   bool is_finished = false;
   std::vector<std::string> symptoms;
+  std::string chip;  ///< As the recording gave it.
   std::string library;
   std::optional<StepSplit> before;
   std::vector<Change> changes;  ///< In the order chosen at the start, which the memory might not give again.

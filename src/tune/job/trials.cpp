@@ -10,6 +10,7 @@
 #include "certificate/encoding.h"
 #include "system/files.h"
 #include "tune/job/candidates.h"
+#include "tune/job/command.h"
 #include "tune/job/launcher.h"
 #include "tune/stored.h"
 
@@ -27,6 +28,15 @@ std::string stamp_of(const std::string& path) {
   struct stat status{};
   if (stat(path.c_str(), &status) != 0) return "";
   return fmt::format("{} {}.{}", status.st_ino, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+}
+
+/// Changes whenever a recorder saves a timeline.
+std::string timeline_stamps(const std::string& recording) {
+  std::string stamps;
+  for (const std::string& path : files_under(recording).value_or(std::vector<std::string>())) {
+    if (path.ends_with("/timeline.json.gz")) stamps += stamp_of(path);
+  }
+  return stamps;
 }
 
 Observation failure(Ending ending, std::string reason) { return {.ending = ending, .reason = std::move(reason)}; }
@@ -57,11 +67,11 @@ Result<void> Trials::recall_first(double seconds) {
   return {};
 }
 
-Result<TrialLaunch> Trials::prepare(const std::string& place, const Settings& settings) {
+Result<TrialLaunch> Trials::prepare(const std::string& place, const JobRequest& request, const Settings& settings) {
   std::error_code ignored;
   fs::remove_all(place, ignored);
   const std::string trial_dir = ONPAR_TRY(make_folder(place + "/dir"));
-  ONPAR_TRY(write_script(place + "/launch.sh", launcher_text(request_, settings, folder_ + "/python")));
+  ONPAR_TRY(write_script(place + "/launch.sh", launcher_text(request, settings, folder_)));
   auto should_end = [this, place, next_look = Clock::now()]() mutable {
     if (should_stop_()) return true;
     const Clock::time_point now = Clock::now();
@@ -111,7 +121,7 @@ std::optional<Observation> Trials::fault_in(const TrialExit& exit, const Reading
   if (request_.steps && reading.steps == 0)
     return failure(Ending::crashed, "its log shows no steps for --steps to count");
   for (const auto& [name, value] : settings) {
-    if (!proof_of(name).empty() && !reading.proofs.contains(name))
+    if (!proof_of(name).empty() && value != "off" && value != unset_value && !reading.proofs.contains(name))
       return failure(Ending::no_effect, name + " found nothing to act on in this job");
   }
   return std::nullopt;
@@ -143,7 +153,7 @@ Result<Observation> Trials::judge_output(const Reading& reading, const std::stri
 
 Result<std::optional<Observation>> Trials::run(size_t number, const Settings& settings) {
   const std::string place = place_of(number);
-  const TrialLaunch launch = ONPAR_TRY(prepare(place, settings));
+  const TrialLaunch launch = ONPAR_TRY(prepare(place, request_, settings));
   const std::string file = filled_in(request_.same_output, request_, settings, launch.variables.at("TRIAL_DIR"));
   const std::string stamp = stamp_of(file);
   if (const Result<void> changed = change_host(settings); !changed) {
@@ -178,11 +188,21 @@ Result<std::string> Trials::record(const std::string& name, const Settings& sett
   constexpr double recorder_grace_s = 30;
   const std::string place = fmt::format("{}/trials/{}", folder_, name);
   const std::string recording = place + "/recording";
-  TrialLaunch launch = ONPAR_TRY(prepare(place, settings));
-  launch.command.insert(launch.command.begin(), {"/proc/self/exe", "record", "-o", recording, "--"});
-  const auto earliest = Clock::now() + std::chrono::duration<double>(first_seconds_ + recording_extra_s);
-  launch.should_end = [this, earliest, has_its_steps = launch.should_end] {
-    return should_stop_() || (Clock::now() >= earliest && has_its_steps());
+  std::error_code ignored;
+  const Words recorder{fs::read_symlink("/proc/self/exe", ignored), "record", "-o", recording, "--"};
+  JobRequest recorded = request_;  // A recorder sees only its own node, so under srun each task has one.
+  const std::optional<size_t> task = task_in(request_.command);
+  if (task)
+    recorded.command.insert(recorded.command.begin() + static_cast<ptrdiff_t>(*task), recorder.begin(), recorder.end());
+  TrialLaunch launch = ONPAR_TRY(prepare(place, recorded, settings));
+  if (!task) launch.command.insert(launch.command.begin(), recorder.begin(), recorder.end());
+
+  // A timeline from before the job had its steps may show only its start.
+  const auto latest = Clock::now() + std::chrono::duration<double>(first_seconds_ + recording_extra_s);
+  launch.should_end = [this, latest, recording, has_its_steps = launch.should_end,
+                       early = std::optional<std::string>()]() mutable {
+    if (!early && has_its_steps()) early = timeline_stamps(recording);
+    return should_stop_() || (early && (Clock::now() >= latest || timeline_stamps(recording) != *early));
   };
   launch.grace_s = recorder_grace_s;
   launch.timeout_s += recorder_grace_s;
@@ -191,7 +211,6 @@ Result<std::string> Trials::record(const std::string& name, const Settings& sett
     return tl::unexpected(changed.error());
   }
   ONPAR_TRY(run_and_restore(launch));
-  std::error_code ignored;
   fs::remove_all(place + "/dir", ignored);
   return recording;
 }

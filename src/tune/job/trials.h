@@ -11,7 +11,7 @@
 
 namespace onpar::tune {
 
-/// The recorder waits for steady steps before it takes a timeline, so a recording outlasts --steps by this much.
+/// The recorder waits for steady steps before it takes a timeline, so a recording may outlast --steps by this much.
 inline constexpr double recording_extra_s = 15;
 
 /// Runs the job under given settings, and holds each run against the first. Trial N lives in FOLDER/trials/N.
@@ -45,7 +45,7 @@ class Trials {
  private:
   [[nodiscard]] std::string place_of(size_t number) const;
   [[nodiscard]] Result<Reading> read(const std::string& place) const;
-  Result<TrialLaunch> prepare(const std::string& place, const Settings& settings);
+  Result<TrialLaunch> prepare(const std::string& place, const JobRequest& request, const Settings& settings);
   Result<void> change_host(const Settings& settings);
   Result<TrialExit> run_and_restore(const TrialLaunch& launch);
   [[nodiscard]] std::optional<Observation> fault_in(const TrialExit& exit, const Reading& reading,

@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <filesystem>
-#include <random>
 
 #include "base/json.h"
 #include "base/text.h"
@@ -72,9 +71,9 @@ class JobTuner {
     const Descriptor hold = ONPAR_TRY(hold_folder(tuning_.folder));
     trials_.emplace(request_, tuning_.folder, machine_.host, journal_ ? &*journal_ : nullptr,
                     [this] { return must_stop(); });
-    const bool resumes = ONPAR_TRY(open_folder());
+    ONPAR_TRY(open_folder());
     ONPAR_TRY(set_output_aside());
-    const Result<void> searched = run_search(resumes, memory);
+    const Result<void> searched = run_search(memory);
     ONPAR_TRY(put_output_back());
     ONPAR_TRY(searched);
     ONPAR_TRY(hand_over());
@@ -100,26 +99,22 @@ class JobTuner {
     return {};
   }
 
-  /// Whether there is a search to go on with.
-  Result<bool> open_folder() {
+  Result<void> open_folder() {
     std::optional<Progress> saved = ONPAR_TRY(load_progress(tuning_.folder));
     std::error_code ignored;
     if (!saved && !fs::is_empty(tuning_.folder, ignored))
       return error("-o: {} holds files that are not from a search. Give a new or empty folder", tuning_.folder);
-    const bool resumes = can_resume(saved, request_) && !saved->observations.empty();
-    if (resumes) {
+    if (can_resume(saved, request_) && !saved->observations.empty()) {
       progress_ = *std::move(saved);
       tuning_.resumed_trials = progress_.observations.size();
       ONPAR_TRY(trials_->recall_first(progress_.observations.front().seconds));
     } else {
-      for (const char* name : {"trials", "launch.sh", "host-settings.sh", "result.json"})
+      for (const char* name : {"trials", "launch.sh", "host-settings.sh", "result.json", "certificate.json"})
         fs::remove_all(file(name), ignored);
-      std::random_device random;
-      progress_ = {.fingerprint = request_.fingerprint, .id = fmt::format("{:08x}{:08x}", random(), random())};
+      progress_ = {.fingerprint = request_.fingerprint, .id = new_search_id()};
       ONPAR_TRY(save_progress(tuning_.folder, progress_));
     }
-    ONPAR_TRY(write_python_modules(file("python")));
-    return resumes;
+    return write_helpers(tuning_.folder);
   }
 
   /// Trials write over the file, the wrong ones too. A copy from a tuner that was killed is the older one, and stays.
@@ -167,7 +162,14 @@ class JobTuner {
   void record_baseline() {
     const Json document = diagnosis("before", {});
     progress_.before = split_of(document);
+    if (!document.is_null() && !progress_.before && machine_.traits.has_gpu) {
+      tuning_.notes.push_back(
+          fmt::format("The recording shows no steps on a GPU, so the step is not split. `onpar diagnose {}` says why.",
+                      shell_word(file("trials/before/recording"))));
+    }
     const Json& environment = member(document, "environment");
+    progress_.chip = text_at(environment, "chip");
+    progress_.symptoms.clear();
     for (const char* library : {"nccl", "cuda"}) {
       const std::string version = text_at(environment, library);
       if (progress_.library.empty() && !version.empty()) progress_.library = fmt::format("{} {}", library, version);
@@ -182,7 +184,7 @@ class JobTuner {
     const size_t number = ++trial_count_;
     if (number <= progress_.observations.size()) return progress_.observations[number - 1];
     const double usual_s = progress_.observations.empty() ? 0 : progress_.observations.front().seconds;
-    const double closing_recording_s = progress_.before ? usual_s + 2 * recording_extra_s : 0;
+    const double closing_recording_s = progress_.before ? usual_s + recording_extra_s : 0;
     if (must_stop() || seconds_left() < usual_s + closing_recording_s) return std::nullopt;
     std::vector<std::string> changed;
     for (const auto& [name, value] : settings) changed.push_back(Change{name, value}.text());
@@ -194,19 +196,31 @@ class JobTuner {
     return seen;
   }
 
-  Result<void> run_search(bool resumes, const Memory& memory) {
-    // Trial 1 comes before the recording, since it must be the job's first run to show whether later ones resume.
-    if (!resumes) {
-      const std::optional<Observation> first = ONPAR_TRY(next_trial(Phase::warm_up, {}));
-      trial_count_ = 0;
-      if (first && first->ending == Ending::measured && (!request_.only_knobs || machine_.traits.has_gpu))
-        record_baseline();
+  /// The recording waits for two trials, which show whether repeating the job would move a checkpoint on.
+  Result<void> choose_changes(const Memory& memory) {
+    bool repeats = true;
+    for (const Phase phase : {Phase::warm_up, Phase::baseline}) {
+      const std::optional<Observation> seen = repeats ? ONPAR_TRY(next_trial(phase, {})) : std::nullopt;
+      repeats = seen && seen->ending == Ending::measured;
     }
+    trial_count_ = 0;
+    if (repeats && (!request_.only_knobs || machine_.traits.has_gpu)) record_baseline();
+    note_circumstances();
+    progress_.changes =
+        candidates(request_, machine_.traits, machine_.host, ONPAR_TRY(memory.all()), tuning_.circumstances);
+    return {};
+  }
+
+  void note_circumstances() {
     tuning_.circumstances.symptoms = progress_.symptoms;
     tuning_.circumstances.library = progress_.library;
-    if (progress_.changes.empty())
-      progress_.changes =
-          candidates(request_, machine_.traits, machine_.host, ONPAR_TRY(memory.all()), tuning_.circumstances);
+    if (tuning_.circumstances.chip.empty()) tuning_.circumstances.chip = progress_.chip;
+  }
+
+  Result<void> run_search(const Memory& memory) {
+    // No change has been tried before the opening trials are over, so until then they can be chosen anew.
+    if (progress_.changes.empty() || std::ssize(progress_.observations) <= 2) ONPAR_TRY(choose_changes(memory));
+    note_circumstances();
 
     Result<std::optional<Observation>> last = std::nullopt;
     tuning_.search = search(progress_.changes, [&](Phase phase, const Settings& settings) {
@@ -235,7 +249,7 @@ class JobTuner {
           write_script(file("host-settings.sh"), "#!/bin/sh\n# Run as root. A reboot undoes it.\nset -e\n" + commands));
     tuning_.has_launcher = tuning_.search.stop == Stop::finished || !kept.empty();
     if (!tuning_.has_launcher) return {};
-    return write_script(file("launch.sh"), launcher_text(request_, kept, file("python")));
+    return write_script(file("launch.sh"), launcher_text(request_, kept, tuning_.folder));
   }
 
   const JobRequest& request_;

@@ -97,8 +97,8 @@ struct RuleTable {
 /// Only onpar's own measuring process touches it, between collectives.
 struct Control {
   int32_t is_watched = 0;
-  int32_t has_rules = 0;  ///< For the latest communicator, whose shape follows.
-  Shape shape;
+  const RuleTable* table = nullptr;  ///< Null until NCCL has made a communicator.
+  Shape shape;                       ///< Of the latest one.
   Choice forced;
   Choice natural;        ///< What NCCL would have picked for the latest collective.
   uint32_t offered = 0;  ///< A bit for each pair that could run it, by its place in the table of costs.

@@ -1,5 +1,6 @@
 #include "tune/nccl/round.h"
 
+#include <algorithm>
 #include <iomanip>
 #include <sstream>
 
@@ -54,7 +55,7 @@ class Parser {
 
 void visit_shape(auto& visit, auto& shape) { visit(shape.nodes, shape.ranks, shape.nccl_version); }
 void visit_choice(auto& visit, auto& choice) { visit(choice.algorithm, choice.protocol, choice.channels); }
-void visit_cell(auto& visit, auto& cell) { visit(cell.collective, cell.bytes); }
+void visit_cell(auto& visit, auto& cell) { visit(cell.collective, cell.bytes, cell.group.nodes, cell.group.ranks); }
 
 void visit_rule(auto& visit, auto& rule) {
   visit(rule.from_bytes, rule.to_bytes, rule.collective);
@@ -79,7 +80,7 @@ bool is_known(const abi::Choice& choice) {
 
 std::string encode(const Round& round) {
   Writer write;
-  write(round.kind, round.trusts_v1, round.plugin_path, round.variables.size(), round.cells.size(), round.rules.size());
+  write(round.kind, round.trusts_v1, round.folder, round.place, round.variables.size(), round.cells.size(), round.rules.size());
   for (const auto& [name, value] : round.variables) write(name, value);
   for (const Cell& cell : round.cells) visit_cell(write, cell);
   for (const abi::Rule& rule : round.rules) visit_rule(write, rule);
@@ -92,7 +93,7 @@ Result<Round> decode_round(std::string_view text) {
   size_t variables = 0;
   size_t cells = 0;
   size_t rules = 0;
-  read(round.kind, round.trusts_v1, round.plugin_path, variables, cells, rules);
+  read(round.kind, round.trusts_v1, round.folder, round.place, variables, cells, rules);
   for (; variables > 0 && read.is_sound(); --variables) {
     Change change;
     read(change.name, change.value);
@@ -100,7 +101,9 @@ Result<Round> decode_round(std::string_view text) {
   }
   for (; cells > 0 && read.is_sound(); --cells) visit_cell(read, round.cells.emplace_back());
   for (; rules > 0 && read.is_sound(); --rules) visit_rule(read, round.rules.emplace_back());
-  if (!read.is_sound()) return error("task 0 sent an unreadable round");
+  const bool is_playable = round.kind == Round::Kind::check || !round.cells.empty();
+  if (!read.is_sound() || !is_playable || !std::ranges::all_of(round.cells, [](const Cell& cell) { return is_known(cell); }))
+    return error("task 0 sent an unreadable round");
   return round;
 }
 
@@ -115,7 +118,7 @@ Result<Timing> decode_timing(std::string_view text) {
   Timing timing;
   visit_timing(read, timing);
   if (!read.is_sound() || !is_known(timing.cell) || !is_known(timing.choice) || !is_known(timing.natural) ||
-      timing.seconds <= 0)
+      !(timing.seconds > 0))
     return error("a rank sent an unreadable time");
   return timing;
 }

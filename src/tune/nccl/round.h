@@ -13,15 +13,16 @@ struct Round {
   enum class Kind {
     time,   ///< Time the cells, under onpar's plugin only if there are rules.
     sweep,  ///< Race every choice at each cell.
-    check,  ///< Load the plugin at `plugin_path`, and say what it is.
+    check,  ///< Load the tuning in `folder`, and say what it is.
   };
 
   Kind kind = Kind::time;
   Settings variables;
-  std::vector<Cell> cells;
+  std::vector<Cell> cells;  ///< All of one group, once the round is played.
   std::vector<abi::Rule> rules;
   bool trusts_v1 = false;
-  std::string plugin_path;
+  std::string folder;
+  int place = 0;  ///< The receiver's rank within the group, or -1 if it sits the round out.
 };
 
 /// The slowest rank's time for one call, and at the end of a sweep the choice that won.
@@ -38,6 +39,7 @@ struct RoundReport {
   abi::Shape shape;                  ///< As the plugin saw it, so all zero if none was loaded.
   std::string network;               ///< "IB", "Socket", another of NCCL's names, or empty.
   std::vector<std::string> plugins;  ///< Of a check: what each rank loaded.
+  std::string ruled;                 ///< Of a check: the shapes that the plugin has rules for.
   std::string wrong_data;            ///< Where, if anywhere.
   std::string trouble;               ///< Why the round did not finish.
 };

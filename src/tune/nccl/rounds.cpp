@@ -1,6 +1,9 @@
 #include "tune/nccl/rounds.h"
 
+#include <algorithm>
+
 #include "tune/nccl/worker.h"
+#include "tune/nccl/workload.h"
 
 namespace onpar::tune {
 
@@ -31,17 +34,24 @@ void Rounds::hear(const bench::Envelope& envelope, RoundReport& report) {
   if (step->test == news::network) report.network = step->what;
   if (envelope.member != 0) return;  // The ranks have agreed on the rest.
   if (step->test == news::shape) report.shape = decode_shape(step->what).value_or(abi::Shape());
+  if (step->test == news::ruled) report.ruled = step->what;
   if (step->test != news::timing) return;
   if (const Result<Timing> timing = decode_timing(step->what)) report.timings.push_back(*timing);
 }
 
-RoundReport Rounds::play(const Round& round) {
+RoundReport Rounds::play(Round round) {
   using Kind = bench::Fate::Kind;
   RoundReport report{.plugins = std::vector<std::string>(size())};
   if (should_stop_()) return {.trouble = "it was interrupted"};
   has_begun_.assign(size(), false);
-  const std::string order = fmt::format("{}{} {}", round_mark, ++number_, encode(round));
-  for (int rank = 0; rank < size(); ++rank) send({rank, bench::Go{order}});
+  ++number_;
+  const std::vector<int> members =
+      members_of(round.cells.empty() ? whole_of(site_.placement) : round.cells[0].group, site_.placement);
+  for (int rank = 0; rank < size(); ++rank) {
+    const auto found = std::ranges::lower_bound(members, rank);
+    round.place = found != members.end() && *found == rank ? static_cast<int>(found - members.begin()) : -1;
+    send({rank, bench::Go{fmt::format("{}{} {}", round_mark, number_, encode(round))}});
+  }
   const std::vector<bench::Fate> fates = supervise(
       *this, {patience_s_, true, should_stop_, [&](const bench::Envelope& envelope) { hear(envelope, report); }});
   for (size_t rank = 0; rank < fates.size() && report.trouble.empty(); ++rank) {

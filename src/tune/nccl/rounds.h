@@ -11,7 +11,7 @@ class Rounds final : private bench::Crew {
   Rounds(bench::Crew& relays, double patience_s, std::function<bool()> should_stop, Site& site)
       : relays_(relays), patience_s_(patience_s), should_stop_(std::move(should_stop)), site_(site) {}
 
-  RoundReport play(const Round& round);
+  RoundReport play(Round round);
 
  private:
   [[nodiscard]] int size() const override { return relays_.size(); }

@@ -17,6 +17,10 @@ constexpr std::array<std::string_view, abi::protocol_count> protocols{"LL", "LL1
 
 }  // namespace
 
+std::string group_text(const Group& group) {
+  return counted(group.ranks, "rank") + (group.nodes > 0 ? " on " + counted(group.nodes, "node") : "");
+}
+
 std::string_view name_of(abi::Collective collective) { return collectives.at(collective); }
 
 std::optional<abi::Collective> tunable_named(std::string_view name) {

@@ -4,18 +4,35 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <tuple>
 
 #include "base/result.h"
 #include "tune/nccl/plugin_abi.h"
 
 namespace onpar::tune {
 
-/// One size of one collective.
+/// Some of the ranks that were started, as one communicator. NCCL counts the nodes of an NVLink domain as one, so a
+/// rule takes its shape from NCCL and not from this.
+struct Group {
+  int nodes = 0;
+  int ranks = 0;
+
+  auto operator<=>(const Group&) const = default;
+};
+
+/// "16 ranks on 2 nodes", or "16 ranks" if the nodes are not known.
+std::string group_text(const Group& group);
+
+/// One size of one collective in one group.
 struct Cell {
   abi::Collective collective = abi::all_reduce;
   int64_t bytes = 0;
+  Group group;
 
-  auto operator<=>(const Cell&) const = default;
+  auto operator<=>(const Cell& other) const {
+    return std::tie(group, collective, bytes) <=> std::tie(other.group, other.collective, other.bytes);
+  }
+  bool operator==(const Cell&) const = default;
 };
 
 std::string_view name_of(abi::Collective collective);

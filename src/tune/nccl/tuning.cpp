@@ -5,7 +5,9 @@
 #include <numbers>
 
 #include "base/statistics.h"
+#include "base/text.h"
 #include "base/units.h"
+#include "tune/nccl/variables.h"
 
 namespace onpar::tune {
 namespace {
@@ -13,36 +15,6 @@ namespace {
 using Times = std::map<Cell, double>;
 
 constexpr double least_gain = 1.02;
-
-struct VariableSet {
-  bool applies;
-  std::vector<Settings> values;
-};
-
-/// Within a set the values rise, and the first that does not help ends it.
-std::vector<VariableSet> variable_sets(std::string_view network) {
-  const bool on_sockets = network == "Socket";
-  const bool on_verbs = network.starts_with("IB");
-  const auto sockets = [](const char* threads, const char* each) {
-    return Settings{{"NCCL_SOCKET_NTHREADS", threads}, {"NCCL_NSOCKS_PERTHREAD", each}};
-  };
-  const auto one_of = [](const char* name, std::initializer_list<const char*> values) {
-    std::vector<Settings> all;
-    for (const char* value : values) all.push_back({{name, value}});
-    return all;
-  };
-  return {{on_sockets, {sockets("2", "2"), sockets("4", "2"), sockets("8", "4")}},
-          {on_sockets, one_of("NCCL_MIN_NCHANNELS", {"4", "8", "16"})},
-          // Threads and channels can each be held back by the other.
-          {on_sockets,
-           {Settings{{"NCCL_SOCKET_NTHREADS", "2"}, {"NCCL_NSOCKS_PERTHREAD", "2"}, {"NCCL_MIN_NCHANNELS", "4"}}}},
-          {on_verbs, one_of("NCCL_IB_QPS_PER_CONNECTION", {"2", "4", "8"})},
-          {on_verbs, {Settings{{"NCCL_IB_QPS_PER_CONNECTION", "4"}, {"NCCL_IB_SPLIT_DATA_ON_QPS", "1"}}}},
-          {on_verbs, one_of("NCCL_CROSS_NIC", {"0"})},
-          {on_verbs, one_of("NCCL_CROSS_NIC", {"1"})},
-          {!on_sockets, one_of("NCCL_MIN_NCHANNELS", {"32"})},
-          {true, one_of("NCCL_BUFFSIZE", {"8388608", "16777216"})}};
-}
 
 /// Alternating fresh runs of two rounds.
 struct Duel {
@@ -60,10 +32,18 @@ struct Duel {
 
 bool is_real(const Gain& gain, double chance) { return gain.ratio() > least_gain && gain.is_beyond_noise(chance); }
 
+/// Whether the climb is already at this rung, or above it.
+bool is_reached(const Settings& rung, const Settings& best) {
+  return std::ranges::all_of(rung, [&](const auto& each) {
+    return best.contains(each.first) && parse_integer(best.at(each.first)) >= parse_integer(each.second);
+  });
+}
+
 class NcclTuner {
  public:
-  NcclTuner(const Workload& workload, bool trusts_v1, const RoundRunner& runner)
-      : workload_(workload), runner_(runner) {
+  NcclTuner(const Workload& workload, bool trusts_v1, const RoundRunner& runner, const Recollection& recall)
+      : workload_(workload), runner_(runner), recall_(recall) {
+    tuning_.workload = workload;
     tuning_.trusts_v1 = trusts_v1;
     for (const auto& [cell, calls] : workload.calls) cells_.push_back(cell);
   }
@@ -85,21 +65,31 @@ class NcclTuner {
   }
 
  private:
-  Result<RoundReport> play(std::string_view phase, Round round) {
-    if (!tuning_.wrong_data.empty()) return error("a collective gave wrong numbers");
-    round.trusts_v1 = tuning_.trusts_v1;
-    const RoundReport report = runner_(phase, round);
-    tuning_.rounds.push_back({std::string(phase), std::move(round), report});
-    tuning_.wrong_data = report.wrong_data;
-    if (!report.wrong_data.empty()) return error("a collective gave wrong numbers");
-    if (!report.trouble.empty()) return error("{}", report.trouble);
-    return report;
+  /// A process has one communicator, so each group of the round is played apart.
+  Result<std::vector<Timing>> play(std::string_view phase, const Round& round) {
+    std::map<Group, Round> parts;
+    for (const Cell& cell : round.cells) {
+      const Round empty{round.kind, round.variables, {}, round.rules, tuning_.trusts_v1};
+      parts.try_emplace(cell.group, empty).first->second.cells.push_back(cell);
+    }
+    std::vector<Timing> timings;
+    for (const auto& [group, part] : parts) {
+      if (!tuning_.wrong_data.empty()) return error("a collective gave wrong numbers");
+      const RoundReport report = runner_(phase, part);
+      tuning_.rounds.push_back({std::string(phase), part, report});
+      tuning_.wrong_data = report.wrong_data;
+      if (!report.wrong_data.empty()) return error("a collective gave wrong numbers");
+      if (!report.trouble.empty()) return error("{}", report.trouble);
+      if (!report.network.empty()) tuning_.network = report.network;
+      if (round.kind == Round::Kind::sweep) shapes_[group] = report.shape;
+      timings.insert(timings.end(), report.timings.begin(), report.timings.end());
+    }
+    return timings;
   }
 
   Result<Times> time(std::string_view phase, const Round& round) {
     Times times;
-    const RoundReport report = ONPAR_TRY(play(phase, round));
-    for (const Timing& timing : report.timings) times[timing.cell] = timing.seconds;
+    for (const Timing& timing : ONPAR_TRY(play(phase, round))) times[timing.cell] = timing.seconds;
     if (!std::ranges::all_of(round.cells, [&](const Cell& cell) { return times.contains(cell); }))
       return error("a size went unmeasured");
     return times;
@@ -114,40 +104,80 @@ class NcclTuner {
     return workload_.is_from_job ? total : std::exp(total);
   }
 
-  /// These variables act on bandwidth, so they are chosen on the cells that move the most bytes.
+  /// These variables act on bandwidth, so they are chosen on the cells that move the most bytes: three of a job's, and
+  /// one of any other group, which may be the only one that uses the network.
   [[nodiscard]] std::vector<Cell> heaviest_cells() const {
     std::vector<Cell> cells(cells_.rbegin(), cells_.rend());
     std::ranges::stable_sort(cells, std::greater(), [&](const Cell& cell) {
       return workload_.calls.at(cell) * static_cast<double>(cell.bytes);
     });
-    cells.resize(std::min<size_t>(cells.size(), workload_.is_from_job ? 3 : 1));
-    return cells;
+    std::vector<Cell> chosen;
+    for (const Cell& cell : cells) {
+      if ((workload_.is_from_job && chosen.size() < 3) || std::ranges::count(chosen, cell.group, &Cell::group) == 0)
+        chosen.push_back(cell);
+    }
+    return chosen;
+  }
+
+  /// The smallest and the middle size beside the heaviest cell, which a variable must not slow.
+  [[nodiscard]] std::vector<Cell> light_cells(const std::vector<Cell>& heavy) const {
+    std::vector<Cell> cells = cells_;
+    std::erase_if(cells, [&](const Cell& cell) {
+      return cell.group != heavy[0].group || cell.collective != heavy[0].collective ||
+             std::ranges::count(heavy, cell) > 0;
+    });
+    return cells.size() <= 2 ? cells : std::vector{cells.front(), cells[cells.size() / 2]};
+  }
+
+  struct Climb {
+    std::vector<Cell> heavy;
+    std::vector<Cell> light;
+    Round best;
+    Times baseline;
+    double best_cost = 0;
+  };
+
+  [[nodiscard]] double heavy_cost(const Climb& climb, Times times) const {
+    for (const Cell& cell : climb.light) times.erase(cell);
+    return cost_of(times);
   }
 
   /// A variable must win twice in a row. That only nominates it: the final runs decide.
-  Result<Settings> search_variables() {
+  bool step_up(Climb& climb, const Settings& variables) {
     constexpr double margin = 1.05;
-    Round best{.cells = heaviest_cells()};
-    double best_cost = cost_of(ONPAR_TRY(time("baseline", best)));
-    const std::string network = tuning_.rounds.back().report.network;
-    for (const VariableSet& set : variable_sets(network)) {
-      if (!set.applies) continue;
-      for (Settings values : set.values) {
-        values.insert(best.variables.begin(), best.variables.end());
-        if (values == best.variables) continue;
-        const Round round{.variables = values, .cells = best.cells};
-        std::vector<double> costs;
-        while (costs.size() < 2) {
-          const Result<Times> times = time("variables", round);  // One that NCCL cannot run with has lost.
-          if (!times || margin * cost_of(*times) > best_cost) break;
-          costs.push_back(cost_of(*times));
-        }
-        if (costs.size() < 2) break;
-        best = round;
-        best_cost = mean(costs);
+    constexpr double harm = 1.15;
+    const Round round{.variables = variables, .cells = climb.best.cells};
+    std::vector<Times> runs;
+    while (runs.size() < 2) {
+      const Result<Times> times = time("variables", round);  // One that NCCL cannot run with has lost.
+      if (!times || margin * heavy_cost(climb, *times) > climb.best_cost) return false;
+      runs.push_back(*times);
+    }
+    for (const Cell& cell : climb.light) {
+      if (std::ranges::min(Duel::at(runs, cell)) > harm * climb.baseline.at(cell)) return false;
+    }
+    climb.best = round;
+    climb.best_cost = (heavy_cost(climb, runs[0]) + heavy_cost(climb, runs[1])) / 2;
+    return true;
+  }
+
+  Result<Settings> search_variables() {
+    Climb climb{.heavy = heaviest_cells()};
+    climb.best.cells = climb.light = light_cells(climb.heavy);
+    climb.best.cells.insert(climb.best.cells.end(), climb.heavy.begin(), climb.heavy.end());
+    climb.baseline = ONPAR_TRY(time("baseline", climb.best));
+    climb.best_cost = heavy_cost(climb, climb.baseline);
+    std::vector<Ladder> ladders = ladders_for(tuning_.network);
+    ladders.insert(ladders.begin(), {recall_(tuning_.network)});
+    for (const Ladder& ladder : ladders) {
+      for (Settings values : ladder) {
+        if (is_reached(values, climb.best.variables)) continue;
+        for (const auto& [name, value] : values) tuning_.tried.push_back({name, value});
+        values.insert(climb.best.variables.begin(), climb.best.variables.end());
+        if (!step_up(climb, values)) break;
       }
     }
-    return best.variables;
+    return climb.best.variables;
   }
 
   Result<void> extend(Duel& duel, std::string_view phase, const Round& older, const Round& newer) {
@@ -159,16 +189,15 @@ class NcclTuner {
   }
 
   Result<void> find_winners(const Settings& variables) {
-    const RoundReport report =
-        ONPAR_TRY(play("sweep", {.kind = Round::Kind::sweep, .variables = variables, .cells = cells_}));
-    tuning_.shape = report.shape;
     tuning_.cells.clear();
-    for (const Timing& timing : report.timings) {
-      if (timing.is_winner)
-        tuning_.cells.push_back({timing.cell, timing.choice, timing.natural, timing.seconds, timing.seconds});
+    for (const Timing& timing :
+         ONPAR_TRY(play("sweep", {.kind = Round::Kind::sweep, .variables = variables, .cells = cells_}))) {
+      if (!timing.is_winner) continue;
+      tuning_.cells.push_back({timing.cell, timing.choice, timing.natural, timing.seconds, timing.seconds, std::nullopt,
+                               shapes_[timing.cell.group]});
     }
-    if (tuning_.cells.size() != cells_.size()) return error("a size went unmeasured");
-    if (report.shape.nccl_version == 0) {
+    if (!std::ranges::equal(tuning_.cells, cells_, {}, &CellResult::cell)) return error("a size went unmeasured");
+    if (tuning_.cells[0].shape.nccl_version == 0) {
       tuning_.notes.emplace_back(
           "This NCCL did not load the tuner plugin, or hides its version, so only variables were tuned.");
       for (CellResult& each : tuning_.cells) each.winner = {};
@@ -184,7 +213,7 @@ class NcclTuner {
     }
     if (plain.cells.empty()) return {};
     Round ruled = plain;
-    ruled.rules = rules_from(tuning_.cells, tuning_.shape);
+    ruled.rules = rules_from(tuning_.cells);
     Duel duel;
     ONPAR_TRY(extend(duel, "confirm", plain, ruled));
     for (CellResult& each : tuning_.cells) {
@@ -206,7 +235,7 @@ class NcclTuner {
     ONPAR_TRY(find_winners(variables));
     ONPAR_TRY(confirm_winners(variables));
     tuning_.variables = variables;
-    tuning_.rules = rules_from(tuning_.cells, tuning_.shape);
+    tuning_.rules = rules_from(tuning_.cells);
     if (variables.empty() && tuning_.rules.empty()) return false;
 
     const double chance = 0.025 / static_cast<double>(cells_.size());
@@ -237,27 +266,29 @@ class NcclTuner {
 
   const Workload& workload_;
   const RoundRunner& runner_;
+  const Recollection& recall_;
   std::vector<Cell> cells_;
+  std::map<Group, abi::Shape> shapes_;
   NcclTuning tuning_;
 };
 
 }  // namespace
 
-std::vector<abi::Rule> rules_from(std::span<const CellResult> cells, const abi::Shape& shape) {
+std::vector<abi::Rule> rules_from(std::span<const CellResult> cells) {
   std::vector<abi::Rule> rules;
   for (size_t index = 0; index < cells.size(); ++index) {
     const Cell& cell = cells[index].cell;
     if (cells[index].winner.is_default()) continue;
     const auto bytes = static_cast<double>(cell.bytes);
     const auto edge = [&](size_t other, double otherwise) {
-      const bool exists = other < cells.size() && cells[other].cell.collective == cell.collective;
+      const bool exists = other < cells.size() && cells[other].cell.collective == cell.collective && cells[other].cell.group == cell.group;
       const double middle = exists ? std::sqrt(bytes * static_cast<double>(cells[other].cell.bytes)) : otherwise;
       return static_cast<int64_t>(std::clamp(middle, bytes / 2, bytes * 2));
     };
     const abi::Rule rule{edge(index - 1, bytes / std::numbers::sqrt2) + 1, edge(index + 1, bytes * std::numbers::sqrt2),
-                         cell.collective, shape, cells[index].winner};
+                         cell.collective, cells[index].shape, cells[index].winner};
     abi::Rule* last = rules.empty() ? nullptr : &rules.back();
-    if (last != nullptr && last->collective == rule.collective && last->choice == rule.choice &&
+    if (last != nullptr && last->collective == rule.collective && last->choice == rule.choice && last->shape == rule.shape &&
         last->to_bytes + 1 == rule.from_bytes) {
       last->to_bytes = rule.to_bytes;
     } else {
@@ -267,8 +298,8 @@ std::vector<abi::Rule> rules_from(std::span<const CellResult> cells, const abi::
   return rules;
 }
 
-NcclTuning tune_nccl(const Workload& workload, bool trusts_v1, const RoundRunner& run) {
-  return NcclTuner(workload, trusts_v1, run).run();
+NcclTuning tune_nccl(const Workload& workload, bool trusts_v1, const RoundRunner& run, const Recollection& recall) {
+  return NcclTuner(workload, trusts_v1, run, recall).run();
 }
 
 }  // namespace onpar::tune

@@ -8,6 +8,7 @@
 
 #include "base/json_fwd.h"
 #include "result/document.h"
+#include "tune/memory.h"
 #include "tune/nccl/round.h"
 
 namespace onpar::tune {
@@ -26,6 +27,7 @@ struct CellResult {
   double default_s = 0;
   double tuned_s = 0;
   std::optional<Gain> gain;
+  abi::Shape shape;  ///< Of its group, as NCCL gave it to the plugin.
 };
 
 struct RoundRecord {
@@ -35,7 +37,9 @@ struct RoundRecord {
 };
 
 struct NcclTuning {
-  abi::Shape shape;
+  Workload workload;
+  std::string network;
+  std::vector<Change> tried;  ///< Every variable, kept or not.
   Settings variables;
   std::vector<abi::Rule> rules;
   std::vector<CellResult> cells;
@@ -49,28 +53,40 @@ struct NcclTuning {
 
 using RoundRunner = std::function<RoundReport(std::string_view phase, const Round&)>;
 
+/// What to try first on a network.
+using Recollection = std::function<Settings(std::string_view network)>;
+
 /// Decides from what the rounds report, and touches nothing itself.
-NcclTuning tune_nccl(const Workload& workload, bool trusts_v1, const RoundRunner& run);
+NcclTuning tune_nccl(const Workload& workload, bool trusts_v1, const RoundRunner& run, const Recollection& recall);
 
 /// Each winner holds up to halfway to the next size on a logarithmic scale, and never far from where it was measured.
-std::vector<abi::Rule> rules_from(std::span<const CellResult> cells, const abi::Shape& shape);
+std::vector<abi::Rule> rules_from(std::span<const CellResult> cells);
 
 inline constexpr std::string_view plugin_file = "libnccl-tuner-onpar.so";
 
 /// Writes the plugin, nccl.conf, rules.txt and env.sh. `folder` is absolute.
 Result<void> write_tuning(const NcclTuning& tuning, const std::string& folder);
 
+/// One digest of the files that every rank must have alike.
+Result<std::string> digest_of_tuning(const std::string& folder);
+
 /// What the ranks ran on.
 struct Site {
+  std::vector<int> placement;  ///< A Placement.
   std::string chip;
   std::map<std::string, std::string> versions;
   bool shares_gpu = false;
   std::vector<Input> inputs;
 };
 
+Circumstances circumstances_of(const Site& site, std::string_view network);
+
+/// For the memory of fixes: the variables that were tried, and the rules. Nothing if the tuning did not finish.
+std::vector<Attempt> attempts_of(const NcclTuning& tuning, const Site& site);
+
 Json document_of(const NcclTuning& tuning, const Site& site, const std::string& folder);
 
-/// `expected` is the digest of task 0's copy.
-Json check_document(const RoundReport& report, const std::string& expected, const Site& site);
+/// Holds each rank against task 0's copy of the folder.
+Result<Json> check_document(const RoundReport& report, const std::string& folder, const Site& site);
 
 }  // namespace onpar::tune

@@ -2,17 +2,20 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <set>
 
 #include <dlfcn.h>
 #include <sys/mman.h>
 
 #include "base/statistics.h"
+#include "base/text.h"
 #include "bench/bench.h"
 #include "bench/parent_channel.h"
-#include "certificate/encoding.h"
+#include "fabric/settings.h"
 #include "system/environment.h"
 #include "system/worker_process.h"
 #include "tune/nccl/sweep.h"
+#include "tune/nccl/tuning.h"
 
 namespace onpar::tune {
 namespace {
@@ -90,31 +93,43 @@ class RankProbe final : public Probe {
   double budget_s_;
 };
 
-/// It runs no collective, since ranks with different rules would hang in one.
-Result<void> check(bench::Bench& bench, const std::string& path) {
-  const Result<std::string> digest = about(path, certificate::sha256_of_file(path));
-  const Result<abi::Control*> control = digest ? load_plugin(path) : tl::unexpected(digest.error());
-  ONPAR_TRY(bench.rank());
-  std::string loaded = control ? *digest : control.error().message;
-  if (control && (*control)->has_rules == 0) {
-    const abi::Shape& shape = (*control)->shape;
-    loaded = shape.ranks == 0 ? "NCCL did not load the plugin"
-                              : fmt::format("The plugin has no rules for {} ranks on {} nodes under NCCL {}",
-                                            shape.ranks, shape.nodes, shape.nccl_version);
+/// Why the ranks that are here could make no communicator that has rules, or nothing. Tells which shapes have them.
+std::string misfit_of(const abi::Control& control, bench::Channel& channel) {
+  if (control.table == nullptr) return "NCCL did not load the plugin";
+  const abi::Shape& here = control.shape;
+  std::set<std::string> shapes;
+  bool fits = control.table->count == 0;
+  for (const abi::Rule& rule : std::span(control.table->rules).first(control.table->count)) {
+    const abi::Shape& its = rule.shape;
+    shapes.insert(group_text({its.nodes, its.ranks}));
+    fits |= its.nccl_version == here.nccl_version && its.nodes <= here.nodes && here.ranks % its.ranks == 0;
   }
-  tell(bench.channel(), news::plugin, loaded);
+  tell(channel, news::ruled, listed({shapes.begin(), shapes.end()}));
+  if (fits) return "";
+  return fmt::format("The plugin has no rules for {} under NCCL {}", group_text({here.nodes, here.ranks}),
+                     fabric::version_of_code(here.nccl_version));
+}
+
+/// It runs no collective, since ranks with different rules would hang in one.
+Result<void> check(bench::Bench& bench, const std::string& folder) {
+  const Result<std::string> digest = digest_of_tuning(folder);
+  const Result<abi::Control*> control =
+      digest ? load_plugin(fmt::format("{}/{}", folder, plugin_file)) : tl::unexpected(digest.error());
+  ONPAR_TRY(bench.rank());
+  const std::string fault = control ? misfit_of(**control, bench.channel()) : control.error().message;
+  tell(bench.channel(), news::plugin, fault.empty() ? *digest : fault);
   return {};
 }
 
 Result<void> play(bench::Bench& bench, const Round& round) {
   bench.channel().begin("nccl", 1);
-  if (round.kind == Round::Kind::check) return check(bench, round.plugin_path);
+  if (round.kind == Round::Kind::check) return check(bench, round.folder);
   abi::Control unused;
   const bool needs_plugin = round.kind == Round::Kind::sweep || !round.rules.empty();
   abi::Control& control = needs_plugin ? *ONPAR_TRY(load_plugin(ONPAR_TRY(plugin_in_memory(round)))) : unused;
   bench::Rank& rank = *ONPAR_TRY(bench.rank());
   tell(bench.channel(), news::shape, encode(control.shape));
-  if (!round.rules.empty() && control.has_rules == 0) return error("NCCL did not use the plugin's rules");
+  if (!round.rules.empty() && control.table == nullptr) return error("NCCL did not load the plugin");
 
   const int64_t largest = std::ranges::max(round.cells, {}, &Cell::bytes).bytes;
   if (const int64_t room = ONPAR_TRY(rank.reserve(largest)); room < largest)
@@ -132,11 +147,18 @@ Error work(std::string_view job, std::string_view round) {
   if (!socket) return socket.error();
   Result<bench::Job> decoded = bench::decode_job(job);
   if (!decoded) return decoded.error();
+  const Result<Round> own = decode_round(round);
+  if (!own) return own.error();
+  if (!own->cells.empty()) {
+    decoded->seat.rank = own->place;
+    decoded->seat.ranks = own->cells[0].group.ranks;
+    decoded->seat.nodes = std::min(decoded->seat.nodes, own->cells[0].group.nodes);
+  }
   // The relay reads NCCL's log as it comes, and ends this process with a kill.
   std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
   bench::ParentChannel channel(*std::move(socket));
   bench::Bench bench(*std::move(decoded), channel);
-  const Result<void> played = decode_round(round).and_then([&](const Round& own) { return play(bench, own); });
+  const Result<void> played = own->place < 0 ? Result<void>() : play(bench, *own);
   if (!played) channel.send(bench.problem_from(played.error()));
   channel.send(bench::WorkEnded{.gave_up = !played});
   channel.stay();

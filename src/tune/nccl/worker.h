@@ -20,6 +20,7 @@ inline constexpr std::string_view timing = "timing";
 inline constexpr std::string_view shape = "shape";
 inline constexpr std::string_view network = "network";
 inline constexpr std::string_view plugin = "plugin";
+inline constexpr std::string_view ruled = "ruled";
 }  // namespace news
 
 /// Each returns only if it cannot start. `job` is bench's.

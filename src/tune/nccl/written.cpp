@@ -4,10 +4,14 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "certificate/encoding.h"
+#include "fabric/settings.h"
 #include "system/files.h"
 #include "tune/explanations.h"
 #include "tune/figures.h"
-#include "tune/nccl/tuning.h"
+#include "tune/nccl/variables.h"
+#include "tune/nccl/workload.h"
+#include "tune/stored.h"
 
 // What a tuning is handed over as: its files, and its result.
 namespace onpar::tune {
@@ -25,13 +29,15 @@ Json rules_json(const NcclTuning& tuning) {
     double logs = 0;
     double count = 0;
     for (const CellResult& each : tuning.cells) {
-      if (each.cell.collective != rule.collective || each.cell.bytes < rule.from_bytes ||
+      if (each.shape != rule.shape || each.cell.collective != rule.collective || each.cell.bytes < rule.from_bytes ||
           each.cell.bytes > rule.to_bytes)
         continue;
       logs += std::log(speedup_of(each));
       ++count;
     }
     rules.push_back({{"collective", collective_of(rule)},
+                     {"ranks", rule.shape.ranks},
+                     {"nodes", rule.shape.nodes},
                      {"from_bytes", rule.from_bytes},
                      {"to_bytes", rule.to_bytes},
                      {"choice", choice_text(rule.choice)},
@@ -46,7 +52,10 @@ Json cells_json(const NcclTuning& tuning) {
     const std::string natural = choice_text(each.natural);
     const std::string by_default = each.natural.is_default() ? natural : natural + " (default)";
     cells.push_back({{"collective", name_of(each.cell.collective)},
+                     {"ranks", each.cell.group.ranks},
+                     {"nodes", each.cell.group.nodes},
                      {"bytes", each.cell.bytes},
+                     {"calls", tuning.workload.is_from_job ? Json(tuning.workload.calls.at(each.cell)) : Json()},
                      {"winner", each.winner.is_default() ? by_default : choice_text(each.winner)},
                      {"default_us", rounded(1e6 * each.default_s, 2)},
                      {"time_us", rounded(1e6 * each.tuned_s, 2)}});
@@ -68,6 +77,8 @@ Json trials_json(const NcclTuning& tuning) {
     }
     trials.push_back({{"number", trials.size() + 1},
                       {"phase", phase},
+                      {"ranks", round.cells.at(0).group.ranks},
+                      {"nodes", round.cells.at(0).group.nodes},
                       {"settings", settings_json(round.variables)},
                       {"rules", round.rules.size()},
                       {"reason", report.trouble},
@@ -78,8 +89,14 @@ Json trials_json(const NcclTuning& tuning) {
 
 Json environment_of(const Site& site) {
   Json environment = settings_json(site.versions);
+  if (environment.erase("nvml") > 0) environment["driver"] = site.versions.at("nvml");
   if (!site.chip.empty()) environment["chip"] = site.chip;
   return environment;
+}
+
+std::string plugin_named_in(std::string_view conf) {
+  const std::string_view rest = after(conf, "\nNCCL_TUNER_PLUGIN=").value_or("");
+  return std::string(rest.substr(0, rest.find('\n')));
 }
 
 Outcome outcome_of(const NcclTuning& tuning) {
@@ -119,16 +136,50 @@ Result<void> write_tuning(const NcclTuning& tuning, const std::string& folder) {
     conf += fmt::format("{}={}\n", name, value);
     script += fmt::format("export {}={}\n", name, shell_word(value));
   }
-  std::string text = fmt::format(
-      "# onpar.tuner-rules/1, for reading only: the plugin carries its own copy.\n# For {} on {} under NCCL {}.\n",
-      counted(tuning.shape.ranks, "rank"), counted(tuning.shape.nodes, "node"), tuning.shape.nccl_version);
-  for (const abi::Rule& rule : tuning.rules)
+  std::string text = "# onpar.tuner-rules/1, for reading only: the plugin carries its own copy.\n";
+  abi::Shape shape;
+  for (const abi::Rule& rule : tuning.rules) {
+    if (std::exchange(shape, rule.shape) != rule.shape) {
+      text += fmt::format("\nFor {} under NCCL {}:\n", group_text({shape.nodes, shape.ranks}),
+                          fabric::version_of_code(shape.nccl_version));
+    }
     text += fmt::format("{} from {} to {} bytes: {}\n", collective_of(rule), rule.from_bytes, rule.to_bytes,
                         choice_text(rule.choice));
+  }
+  if (tuning.rules.empty()) text += "\nThere are none: no choice beat NCCL's own beyond the noise.\n";
   ONPAR_TRY(write_file(plugin, ONPAR_TRY(plugin_with(tuning.rules, tuning.trusts_v1))));
   ONPAR_TRY(write_file(folder + "/rules.txt", text));
   ONPAR_TRY(write_file(folder + "/nccl.conf", conf));
   return write_file(folder + "/env.sh", script);
+}
+
+Result<std::string> digest_of_tuning(const std::string& folder) {
+  std::string digests;
+  for (const std::string_view name : {plugin_file, std::string_view("env.sh"), std::string_view("nccl.conf")}) {
+    const std::string path = fmt::format("{}/{}", folder, name);
+    digests += ONPAR_TRY(about(path, certificate::sha256_of_file(path)));
+  }
+  return certificate::to_hex(certificate::sha256(digests));
+}
+
+Circumstances circumstances_of(const Site& site, std::string_view network) {
+  const auto version = [&](const char* name) { return site.versions.contains(name) ? site.versions.at(name) : ""; };
+  return {site.chip, version("nvml"), "nccl " + version("nccl"), {network_symptom(network)}};
+}
+
+std::vector<Attempt> attempts_of(const NcclTuning& tuning, const Site& site) {
+  if (!tuning.trouble.empty()) return {};
+  Search search;
+  for (const Change& change : tuning.tried) {
+    const bool is_kept = tuning.variables.contains(change.name) && tuning.variables.at(change.name) == change.value;
+    search.decisions.push_back({change, is_kept ? Fate::kept : Fate::no_gain, is_kept ? tuning.gain : std::nullopt});
+  }
+  for (const CellResult& each : tuning.cells) {
+    if (each.winner.is_default()) continue;
+    const Change rule{fmt::format("{}, {}", cell_text(each.cell), group_text(each.cell.group)), choice_text(each.winner)};
+    search.decisions.push_back({rule, Fate::kept, each.gain});
+  }
+  return attempts_of(search, circumstances_of(site, tuning.network), new_search_id());
 }
 
 Json document_of(const NcclTuning& tuning, const Site& site, const std::string& folder) {
@@ -147,8 +198,10 @@ Json document_of(const NcclTuning& tuning, const Site& site, const std::string& 
   Json figures{{"kind", "nccl"}, {"kept", settings_json(tuning.variables)}};
   add_gain(figures, tuning.gain);
   if (!tuning.gain && outcome.verdict == Verdict::pass) figures["speedup"] = 1.0;
-  figures.update({{"nodes", tuning.shape.nodes},
-                  {"ranks", tuning.shape.ranks},
+  const Group whole = site.placement.empty() ? Group() : whole_of(site.placement);
+  figures.update({{"nodes", whole.nodes},
+                  {"ranks", whole.ranks},
+                  {"network", tuning.network},
                   {"mechanism_only", site.shares_gpu},
                   {"notes", notes},
                   {"rules", rules_json(tuning)},
@@ -157,28 +210,35 @@ Json document_of(const NcclTuning& tuning, const Site& site, const std::string& 
   return make_document(std::move(outcome), environment_of(site), std::move(figures));
 }
 
-Json check_document(const RoundReport& report, const std::string& expected, const Site& site) {
+Result<Json> check_document(const RoundReport& report, const std::string& folder, const Site& site) {
+  const std::string expected = ONPAR_TRY(digest_of_tuning(folder));
   Outcome outcome{.command = "tune", .verdict = Verdict::pass};
   for (size_t rank = 0; rank < report.plugins.size(); ++rank) {
     const std::string& loaded = report.plugins[rank];
     if (loaded.empty() || loaded == expected) continue;
     const bool is_digest = loaded.size() == expected.size() && !contains(loaded, " ");
     outcome.findings.push_back(finding("tune.plugin-differs", Status::fail, fmt::format("rank {}", rank),
-                                       is_digest ? "Its plugin is not the file that task 0 has." : loaded + "."));
+                                       is_digest ? "Its files are not those that task 0 has." : loaded + "."));
   }
   if (!outcome.findings.empty()) {
     outcome.verdict = Verdict::fail;
     outcome.summary = fmt::format("{} of {} would not use this tuning.", outcome.findings.size(),
                                   counted(std::ssize(report.plugins), "rank"));
+  } else if (const std::string named = plugin_named_in(ONPAR_TRY(read_text(folder + "/nccl.conf")));
+             !named.empty() && !is_same_file(named, fmt::format("{}/{}", folder, plugin_file))) {
+    outcome.verdict = Verdict::fail;
+    outcome.summary = fmt::format("The tuning has been moved, and its files still name {}.", named);
+    outcome.findings.push_back(finding("tune.plugin-differs", Status::fail, "", outcome.summary,
+                                       "Move it back, or correct the path in env.sh and nccl.conf."));
   } else if (!report.trouble.empty()) {
     outcome.verdict = Verdict::unknown;
     outcome.summary = fmt::format("The check did not finish: {}.", report.trouble);
   } else {
-    outcome.summary = fmt::format("All {} loaded the same plugin, and it has rules for them.",
-                                  counted(std::ssize(report.plugins), "rank"));
+    outcome.summary = fmt::format("All {} loaded the same files, with {}.", counted(std::ssize(report.plugins), "rank"),
+                                  report.ruled.empty() ? "no rules" : "rules for " + report.ruled);
   }
   return make_document(std::move(outcome), environment_of(site),
-                       {{"kind", "nccl --check"}, {"sha256", expected}, {"plugins", report.plugins}});
+                       {{"kind", "nccl --check"}, {"digest", expected}, {"ranks", report.plugins}});
 }
 
 }  // namespace onpar::tune

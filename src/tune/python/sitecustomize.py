@@ -1,4 +1,4 @@
-"""Python runs this at start-up when its folder is on PYTHONPATH. It applies ONPAR_BIND and ONPAR_PREFETCH."""
+"""Python runs this at start-up when its folder is on PYTHONPATH. It applies ONPAR_PREFETCH."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ class _AfterTorch:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
         if name != "torch":
             return None
-        others = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
-        spec = next(filter(None, others), None)
+        others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
         if spec is None or spec.loader is None:
             return spec
         loader: Any = spec.loader
@@ -43,11 +43,6 @@ def _run_the_hidden_one() -> None:
         spec.loader.exec_module(importlib.util.module_from_spec(spec))
 
 
-if os.environ.get("ONPAR_BIND"):
-    try:
-        importlib.import_module("onpar_bind").bind(os.environ["ONPAR_BIND"])
-    except OSError as failure:
-        print(f"onpar: cannot bind: {failure}", file=sys.stderr)
 if os.environ.get("ONPAR_PREFETCH") == "on":
     sys.meta_path.insert(0, _AfterTorch())
 _run_the_hidden_one()

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "tune/memory.h"
+
+namespace onpar::tune {
+
+/// Values that rise. The first that does not help ends the climb.
+using Ladder = std::vector<Settings>;
+
+/// What is worth trying on a network of NCCL's, which is empty within a node.
+std::vector<Ladder> ladders_for(std::string_view network);
+
+/// The variables that one earlier tuning kept, on this network and in circumstances most like these. Only values of the
+/// ladders come from the memory.
+Settings remembered_variables(std::span<const Attempt> attempts, const Circumstances& here, std::string_view network);
+
+/// What stands for a network among an attempt's symptoms.
+std::string network_symptom(std::string_view network);
+
+}  // namespace onpar::tune
