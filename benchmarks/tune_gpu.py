@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Holds `onpar tune` to its targets on one real GPU, in about nine minutes.
+"""Holds `onpar tune` to its targets on one real GPU, in about seven minutes.
 
-usage: tune_gpu.py --nccl FILE --nccl FILE [--onpar build/onpar] [--out tune-gpu] [--only job,nccl]
+usage: tune_gpu.py --nccl FILE --nccl FILE [--onpar build/onpar] [--out tune-gpu] [--only job,nccl] [--budget 5min]
 
 Run it with a Python that has PyTorch. The first NCCL must be the one that PyTorch loads, and the second another
 version. Collectives have two ranks on GPU 0, which proves the mechanism and no fabric. Exits 1 if a target is missed.
@@ -28,7 +28,7 @@ torch.distributed.init_process_group("nccl")
 layer = torch.nn.Linear(4096, 4096, bias=False, device="cuda")
 model = torch.nn.parallel.DistributedDataParallel(layer, bucket_cap_mb=64)
 inputs, times = torch.randn(64, 4096, device="cuda"), []
-for _ in range(30):
+for _ in range(25):
     start = time.perf_counter()
     model(inputs).sum().backward()
     torch.cuda.synchronize()
@@ -52,17 +52,8 @@ class Checks:
         print("    ", result["summary"], flush=True)
         return result
 
-    def job(self) -> None:
-        flags = (
-            "--step-pattern",
-            STEP_PATTERN,
-            "--steps",
-            "40",
-            "--budget",
-            "240s",
-            "--memory",
-            str(self.out / "fixes.db"),
-        )
+    def job(self, budget: str) -> None:
+        flags = ("--step-pattern", STEP_PATTERN, "--steps", "20", "--budget", budget, "--memory", self.out / "job.db")
         tune = self.result("tune", "job", *flags, "-o", self.out / "job", job=(sys.executable, EXAMPLE))["tune"]
         self.expect(tune["kept"].get("ONPAR_PREFETCH") == "on", f"prefetch is kept: {tune['kept']}")
         self.expect((tune["low"] or 0) > 1, f"the step is shorter: {tune['speedup']} times as fast")
@@ -71,10 +62,10 @@ class Checks:
         is_cut = bool(before) and after is not None and before >= 10 * after
         self.expect(is_cut, f"exposed transfer is cut tenfold: {before} to {after} ms")
 
-    def tuning(self, library: str, folder: Path) -> None:
+    def tuning(self, library: str, folder: Path, *scope: str) -> None:
         flags = ("tune", "nccl", "--ranks-per-gpu", "2", "--gpus", "0", "--nccl-library", library)
         start = time.monotonic()
-        tune = self.result(*flags, "-o", folder)["tune"]
+        tune = self.result(*flags, *scope, "--memory", self.out / "nccl.db", "-o", folder)["tune"]
         seconds = time.monotonic() - start
         self.expect(seconds < 120, f"it takes under 2 minutes: {seconds:.0f} s, {len(tune['trials'])} rounds")
         cells = {(cell["collective"], cell["bytes"]): cell for cell in tune["cells"]}
@@ -89,15 +80,14 @@ class Checks:
             each["time_us"] / usual[each["collective"], each["bytes"]] for each in swept if "/LL" in each["choice"]
         ]
         self.expect(max(ratios, default=0) > 2, f"the plugin acts: LL takes {max(ratios, default=0):.1f} times as long")
-        if tune["rules"]:
-            self.expect(self.result(*flags, "--check", folder)["verdict"] == "pass", "each rank loads the plugin")
+        self.expect(self.result(*flags, "--check", folder)["verdict"] == "pass", "each rank loads the same files")
 
     def ddp_ms(self, setup: Path | None) -> float:
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": "2"}
         shared |= {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
-        script = '. "$0" && exec timeout 90 "$@"'
+        script = '. "$0" && exec timeout 30 "$@"'
         command = ["sh", "-c", script, str(setup or os.devnull), sys.executable, "-c", DDP_JOB]
         ranks = [
             subprocess.Popen(
@@ -109,8 +99,8 @@ class Checks:
 
     def nccl(self, libraries: list[str]) -> None:
         folders = [self.out / f"nccl-{index}" for index in range(2)]
-        for library, folder in zip(libraries, folders, strict=True):
-            self.tuning(library, folder)
+        self.tuning(libraries[0], folders[0])
+        self.tuning(libraries[1], folders[1], "--collectives", "all_reduce", "--sizes", "256K,4M,64M")
         changes = self.result("diff", *folders)["diff"]["environment"]
         self.expect(any(change["path"] == "nccl" for change in changes), f"diff names the two versions: {changes}")
         setup = folders[0] / "env.sh"
@@ -126,6 +116,7 @@ def main() -> int:
     parser.add_argument("--nccl", action="append", default=[])
     parser.add_argument("--out", type=Path, default=Path("tune-gpu"))
     parser.add_argument("--only", default="job,nccl")
+    parser.add_argument("--budget", default="5min")
     options = parser.parse_args()
     parts = options.only.split(",")
     if not set(parts) <= {"job", "nccl"} or ("nccl" in parts and len(options.nccl) != 2):
@@ -135,7 +126,7 @@ def main() -> int:
     if "nccl" in parts:
         checks.nccl(options.nccl)
     if "job" in parts:
-        checks.job()
+        checks.job(options.budget)
     return 1 if checks.missed else 0
 
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """A training job that copies each 256 MiB batch to the GPU and only then computes, for `onpar tune job` to cure.
 
-onpar tune job --steps 40 --step-pattern 'step (?P<step>\\d+) took (?P<ms>[\\d.]+) ms' -- examples/serial_copy.py
+onpar tune job --steps 20 --step-pattern 'step (?P<step>\\d+) took (?P<ms>[\\d.]+) ms' -- examples/serial_copy.py
 """
 
 import sys
@@ -16,7 +16,7 @@ def main(steps: int) -> None:
     torch.manual_seed(0)
     layers = [layer for _ in range(LAYERS) for layer in (torch.nn.Linear(WIDTH, WIDTH, device="cuda"), torch.nn.GELU())]
     model = torch.nn.Sequential(*layers).bfloat16()
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
     batches = [torch.randn(ROWS, WIDTH, device="cuda", dtype=torch.bfloat16).cpu().pin_memory() for _ in range(3)]
     loader = torch.utils.data.DataLoader([batches[step % len(batches)] for step in range(steps)], batch_size=None)
 

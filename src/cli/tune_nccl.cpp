@@ -122,12 +122,16 @@ Result<ExitCode> lead(bench::Leader& leader, const bench::Hello& hello, const Re
   const std::string plugin = fmt::format("{}/{}", folder, tune::plugin_file);
   if (request.is_check) ONPAR_TRY(about("--check", tune::digest_of_tuning(folder)));
   tune::Site site;
-  if (const Result<void> seated = seat_ranks(leader, hello, request, site); !seated)
-    return deliver_tuning(document_of(tune::NcclTuning{.trouble = seated.error().message}, site, folder), "",
-                          arguments);
+  if (const Result<void> seated = seat_ranks(leader, hello, request, site); !seated) {
+    const std::string& trouble = seated.error().message;
+    return deliver_tuning(request.is_check ? ONPAR_TRY(check_document({.trouble = trouble}, folder, site))
+                                           : document_of(tune::NcclTuning{.trouble = trouble}, site, folder),
+                          "", arguments);
+  }
   tune::Rounds rounds(leader, request.settings.timeout_s, [&] { return stop.is_made(); }, site);
   if (request.is_check) {
     const tune::RoundReport report = rounds.play({.kind = tune::Round::Kind::check, .folder = folder});
+    rounds.finish();
     return deliver_tuning(ONPAR_TRY(check_document(report, folder, site)), "", arguments);
   }
 
@@ -149,6 +153,7 @@ Result<ExitCode> lead(bench::Leader& leader, const bench::Hello& hello, const Re
         return remembered_variables(attempts, circumstances_of(site, network), network);
       });
   show_progress("");
+  rounds.finish();
   leader.finish();
   tuning.notes.insert(tuning.notes.end(), notes.begin(), notes.end());
   if (const Result<int64_t> added = memory.add(attempts_of(tuning, site)); !added)

@@ -29,6 +29,10 @@ std::vector<Explanation> explanations() {
       {"tune.unfinished", "The search ended before it had decided everything",
        "What it kept by then was confirmed in full. The rest is not known to be useless.",
        "Run the same command again: a job's search goes on where it stopped."},
+      {"tune.maybe-slower", "A size may be slower with the tuning",
+       "It lost more than 5% on average, and its runs differed too much to tell. A loss beyond the noise would have "
+       "ruled the tuning out.",
+       "If the job uses that size, test the tuning on it with `onpar tune job --nccl-tuning DIR`."},
       {"tune.wrong-data", "A collective gave wrong numbers",
        "The data is checked in every measurement, with values that add up exactly in any order. No tuning is written.",
        "Run `onpar bench nccl` on these nodes, and take them out of service if it fails too."},

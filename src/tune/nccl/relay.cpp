@@ -41,6 +41,10 @@ class Relay {
     rank_[0].reset();
     say(bench::Step{std::string(news::round), order.substr(0, order.find(' '))});
     const std::string text(after(order, " ").value_or(""));
+    if (text.empty()) {
+      say(bench::WorkEnded{});
+      return {};
+    }
     WorkerLaunch launch{{"/proc/self/exe", std::string(worker_command_name), job_, text},
                         ONPAR_TRY(decode_round(text)).variables};
     // The log names the network. The user's own settings might log every call, which would be timed too.

@@ -39,6 +39,14 @@ void Rounds::hear(const bench::Envelope& envelope, RoundReport& report) {
   if (const Result<Timing> timing = decode_timing(step->what)) report.timings.push_back(*timing);
 }
 
+void Rounds::finish() {
+  constexpr double patience_s = 10;
+  has_begun_.assign(size(), false);
+  ++number_;
+  for (int rank = 0; rank < size(); ++rank) send({rank, bench::Go{fmt::format("{}{}", round_mark, number_)}});
+  supervise(*this, {patience_s, false, should_stop_, [](const bench::Envelope& /*envelope*/) {}});
+}
+
 RoundReport Rounds::play(Round round) {
   using Kind = bench::Fate::Kind;
   RoundReport report{.plugins = std::vector<std::string>(size())};

@@ -13,6 +13,9 @@ class Rounds final : private bench::Crew {
 
   RoundReport play(Round round);
 
+  /// Returns once the last ranks have left their GPUs, which the next command would otherwise find in use.
+  void finish();
+
  private:
   [[nodiscard]] int size() const override { return relays_.size(); }
   std::vector<bench::Envelope> receive() override;

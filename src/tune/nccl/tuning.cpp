@@ -244,7 +244,11 @@ class NcclTuner {
     const auto is_slower = [&](const Cell& cell) { return is_real(duel.loss_at(cell), chance); };
     const auto helps = [&] { return is_real(overall_gain(duel), 0.0125) || std::ranges::any_of(cells_, is_faster); };
     const Round tuned{.variables = variables, .cells = cells_, .rules = tuning_.rules};
-    for (int look = 0; look < 2 && (look == 0 || !helps()); ++look)
+    const auto is_in_doubt = [&](const Cell& cell) { return duel.loss_at(cell).ratio() > doubtful_loss; };
+    const auto is_open = [&] {
+      return std::ranges::none_of(cells_, is_slower) && (!helps() || std::ranges::any_of(cells_, is_in_doubt));
+    };
+    for (int look = 0; look < 2 && (look == 0 || is_open()); ++look)
       ONPAR_TRY(extend(duel, "final", {.cells = cells_}, tuned));
 
     const auto slower = std::ranges::find_if(cells_, is_slower);

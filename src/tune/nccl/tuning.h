@@ -19,6 +19,9 @@ struct Workload {
   bool is_from_job = false;
 };
 
+/// A size that seems to lose this much gets more runs, and a warning if they do not settle it.
+inline constexpr double doubtful_loss = 1.05;
+
 /// One cell on the final runs: as the user has NCCL today, and with the written files.
 struct CellResult {
   Cell cell;

@@ -94,6 +94,18 @@ Json environment_of(const Site& site) {
   return environment;
 }
 
+std::vector<Finding> doubts_about(const NcclTuning& tuning) {
+  std::vector<Finding> doubts;
+  for (const CellResult& each : tuning.cells) {
+    if (!each.gain || each.gain->ratio() * doubtful_loss >= 1) continue;
+    doubts.push_back(finding("tune.maybe-slower", Status::warn,
+                             fmt::format("{}, {}", cell_text(each.cell), group_text(each.cell.group)),
+                             fmt::format("It ran {:.2f} times as fast ({:.2f} to {:.2f}), which noise could explain.",
+                                         each.gain->ratio(), each.gain->low(), each.gain->high())));
+  }
+  return doubts;
+}
+
 std::string plugin_named_in(std::string_view conf) {
   const std::string_view rest = after(conf, "\nNCCL_TUNER_PLUGIN=").value_or("");
   return std::string(rest.substr(0, rest.find('\n')));
@@ -120,7 +132,7 @@ Outcome outcome_of(const NcclTuning& tuning) {
           fmt::format("With {} and {}, collectives are {:.2f} times as fast overall, and {} {:.2f} times.",
                       counted(std::ssize(tuning.variables), "variable"), counted(std::ssize(tuning.rules), "rule"),
                       tuning.gain->ratio(), cell_text(best.cell), speedup_of(best)),
-          {},
+          doubts_about(tuning),
           {}};
 }
 
