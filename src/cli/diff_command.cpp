@@ -11,17 +11,19 @@ namespace {
 Result<ExitCode> run(const Arguments& arguments) {
   constexpr size_t screenful = 30;
   const auto trusted = ONPAR_TRY(certificate::load_trusted_keys(arguments.values(trust_flag.name)));
-  std::vector<Json> documents;
-  std::vector<Input> inputs;
+  std::vector<certificate::SavedResult> results;
+  std::vector<diff::Side> sides;
+  results.reserve(2);
   for (const char* side : {"OLD", "NEW"}) {
     std::string path = arguments.value(side).value_or("");
-    if (is_folder(path)) path += "/result.json";
+    if (is_folder(path)) path += is_regular_file(path + "/certificate.json") ? "/certificate.json" : "/result.json";
     Content content = ONPAR_TRY(about(path, open_content(path)));
-    certificate::SavedResult saved = ONPAR_TRY(about(path, read_saved_result(content, trusted)));
-    inputs.push_back({.name = path, .kind = saved.kind(), .is_reference = inputs.empty(), .note = saved.note()});
-    documents.push_back(std::move(saved.document));
+    const auto& saved = results.emplace_back(ONPAR_TRY(about(path, read_saved_result(content, trusted))));
+    sides.push_back({saved.document,
+                     {.name = path, .kind = saved.kind(), .is_reference = sides.empty(), .note = saved.note()},
+                     saved.is_verified()});
   }
-  const Json document = ONPAR_TRY(diff::compare(documents[0], documents[1], std::move(inputs)));
+  const Json document = ONPAR_TRY(diff::compare(sides[0], sides[1]));
   ONPAR_TRY(save(document, arguments));
   ONPAR_TRY(print(arguments.has(json_flag.name)
                       ? json_text(document)
@@ -34,7 +36,7 @@ Result<ExitCode> run(const Arguments& arguments) {
 Command diff_command() {
   return {.name = "diff",
           .summary = "Show what changed between two results of one command",
-          .flags = {{"OLD", Takes::one, "", "A saved result, a certificate, or a folder that holds result.json", true},
+          .flags = {{"OLD", Takes::one, "", "A saved result, a certificate, or the folder of a tuning or a proof pack", true},
                     {"NEW", Takes::one, "", "The same, from later", true},
                     {"--all", Takes::nothing, "", "Show every figure that changed, not only the 30 largest changes"},
                     trust_flag,

@@ -175,24 +175,27 @@ std::string summary_of(const Json& figures) {
 
 }  // namespace
 
-Result<Json> compare(const Json& older, const Json& newer, std::vector<Input> inputs) {
+Result<Json> compare(const Side& old_side, const Side& new_side) {
+  const Json& older = old_side.document;
+  const Json& newer = new_side.document;
   if (kind_of(older) != kind_of(newer)) {
     return error("the first result is from `{}` and the second from `{}`. Only results of one command compare",
                  shortened(kind_of(older), 40), shortened(kind_of(newer), 40));
   }
   const std::string command = text_at(newer, "command");
-  const auto heading = [](const Json& side) {
-    return Json{{"verdict", text_at(side, "verdict")}, {"summary", text_at(side, "summary")}};
+  const auto heading = [](const Side& side) {
+    return Json{{"verdict", text_at(side.document, "verdict")}, {"summary", text_at(side.document, "summary")},
+                {"source", side.input.name}, {"verified", side.is_verified}, {"seal", side.input.note}};
   };
   Json figures{{"of", kind_of(newer)},
-               {"old", heading(older)},
-               {"new", heading(newer)},
+               {"old", heading(old_side)},
+               {"new", heading(new_side)},
                {"environment", changes_between(member(older, "environment"), member(newer, "environment"))},
                {"winners", winner_changes(member(older, command), member(newer, command))},
                {"findings", finding_changes(older, newer)},
                {"figures", changes_between(member(older, command), member(newer, command))}};
   Outcome outcome{
-      .command = "diff", .verdict = Verdict::pass, .summary = summary_of(figures), .inputs = std::move(inputs)};
+      .command = "diff", .verdict = Verdict::pass, .summary = summary_of(figures), .inputs = {old_side.input, new_side.input}};
   return make_document(std::move(outcome), Json::object(), std::move(figures));
 }
 

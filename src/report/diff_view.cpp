@@ -6,12 +6,11 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "report/tune_view.h"
 #include "report/wording.h"
 
 namespace onpar::report {
 namespace {
-
-using Rows = std::vector<std::vector<std::string>>;
 
 std::string cell(const Json& change, std::string_view key) { return shortened(value_text(member(change, key)), 32); }
 
@@ -22,7 +21,14 @@ std::string status_text(const Json& change, const std::string& side) {
   return percent ? fmt::format("{}, {:g}%", cell(change, side), *percent) : cell(change, side);
 }
 
-Rows figure_rows(std::string heading, const Json& changes, size_t most) {
+}  // namespace
+
+std::string source_text(const Json& side) {
+  const std::string seal = text_at(side, "seal");
+  return fmt::format("{}: {}", text_at(side, "source"), seal.empty() ? "not signed" : seal);
+}
+
+std::vector<const Json*> main_changes(const Json& changes, size_t most) {
   std::vector<const Json*> order;
   for (const Json& change : changes) order.push_back(&change);
   if (order.size() > most) {
@@ -35,50 +41,56 @@ Rows figure_rows(std::string heading, const Json& changes, size_t most) {
     });
     order.resize(most);
   }
-  Rows rows{{std::move(heading), "Old", "New", "", ""}};
-  for (const Json* change : order) {
-    const std::optional<double> percent = number_at(*change, "percent");
-    rows.push_back({shortened(text_at(*change, "path"), 64), cell(*change, "old"), cell(*change, "new"),
-                    percent ? fmt::format("{:+.1f}%", *percent) : "",
-                    member(*change, "within_noise") == true ? "within the noise" : ""});
-  }
-  return rows;
+  return order;
 }
 
-}  // namespace
+Table change_table(std::string heading, const Json& changes, size_t most) {
+  Table table{"lrrrl", {std::move(heading), "Old", "New", "", ""}};
+  for (const Json* change : main_changes(changes, most)) {
+    const std::optional<double> percent = number_at(*change, "percent");
+    table.rows.push_back({shortened(text_at(*change, "path"), 80), cell(*change, "old"), cell(*change, "new"),
+                          percent ? fmt::format("{:+.1f}%", *percent) : "",
+                          member(*change, "within_noise") == true ? "within the noise" : ""});
+  }
+  return table;
+}
+
+Table winner_table(const Json& diff) {
+  Table table{"lrll", {"Collective", "Size", "Old winner", "New winner"}};
+  for (const Json& change : array_at(diff, "winners")) {
+    table.rows.push_back({collective_text(change, Json()), format_bytes(count_at(change, "bytes")), cell(change, "old"),
+                          cell(change, "new")});
+  }
+  return table;
+}
+
+Table finding_table(const Json& diff) {
+  Table table{"llll", {"Finding", "Subject", "Old", "New"}};
+  for (const Json& change : array_at(diff, "findings")) {
+    table.rows.push_back(
+        {text_at(change, "id"), text_at(change, "subject"), status_text(change, "old"), status_text(change, "new")});
+  }
+  return table;
+}
 
 std::string diff_text(const Json& document, TerminalStyle style, size_t most_figures) {
   const Json& diff = member(document, "diff");
   Page page(style);
   page.paragraph(text_at(document, "summary"), 0, Tone::strong);
-  page.labelled("Old: ", Tone::faint, text_at(member(diff, "old"), "summary"));
-  page.labelled("New: ", Tone::faint, text_at(member(diff, "new"), "summary"));
-  const auto table = [&](std::string_view alignment, const Rows& rows) {
-    page.gap();
-    if (rows.size() > 1) page.table(alignment, rows);
-  };
-  table("lllrl", figure_rows("Environment", array_at(diff, "environment"), SIZE_MAX));
-
-  Rows winners{{"Collective", "Size", "Old winner", "New winner"}};
-  for (const Json& change : array_at(diff, "winners"))
-    winners.push_back({text_at(change, "collective"), format_bytes(count_at(change, "bytes")), cell(change, "old"),
-                       cell(change, "new")});
-  table("lrll", winners);
-
-  Rows findings{{"Finding", "Subject", "Old", "New"}};
-  for (const Json& change : array_at(diff, "findings"))
-    findings.push_back(
-        {text_at(change, "id"), text_at(change, "subject"), status_text(change, "old"), status_text(change, "new")});
-  table("llll", findings);
-
+  for (const auto& [key, label] : {std::pair{"old", "Old: "}, {"new", "New: "}}) {
+    page.labelled(label, Tone::faint, text_at(member(diff, key), "summary"));
+    page.paragraph(source_text(member(diff, key)), std::string_view(label).size(), Tone::faint);
+  }
   const Json& figures = array_at(diff, "figures");
-  table("lrrrl", figure_rows("Figure", figures, most_figures));
+  for (Table table : {change_table("Environment", array_at(diff, "environment")), winner_table(diff),
+                      finding_table(diff), change_table("Figure", figures, most_figures)}) {
+    if (table.rows.empty()) continue;
+    table.rows.insert(table.rows.begin(), table.heading);
+    page.gap();
+    page.table(table.alignment, table.rows);
+  }
   if (figures.size() > most_figures)
     page.paragraph(fmt::format("--all shows {} more.", figures.size() - most_figures), 0, Tone::faint);
-  for (const Json& input : array_at(document, "inputs")) {
-    if (const std::string note = text_at(input, "note"); !note.empty())
-      page.paragraph(fmt::format("{}: {}.", text_at(input, "name"), note));
-  }
   return page.text();
 }
 

@@ -63,6 +63,8 @@ Summary summarise(const Source& source) {
                   .verdict = text_at(document, "verdict"),
                   .sentence = text_at(document, "summary"),
                   .terms = terms_and_versions(document)};
+  // A diff judges nothing, and its own pass must not head a result that now fails.
+  if (summary.command == "diff") summary.verdict = text_at(member(member(document, "diff"), "new"), "verdict");
   summary.headline = html::view_of(summary.command).headline(document);
   describe_seal(*source.saved, summary);
   const Json& findings = array_at(document, "findings");

@@ -23,7 +23,7 @@ class TuneNccl : public testing::Test {
  public:
   [[nodiscard]] Finished run(const std::string& node, const std::string& flags, const Words& variables = {}) const {
     const std::string fake = std::filesystem::path(program_path()).replace_filename("libfake_gpu.so");
-    Words all{"env", "-C", scratch.path(), "FAKE_GPU=" + node, "TMPDIR=" + scratch.path()};
+    Words all{"env", "-C", scratch.path(), "FAKE_GPU=" + node, "TMPDIR=" + scratch.path(), "XDG_DATA_HOME=" + scratch.path()};
     all.insert(all.end(), variables.begin(), variables.end());
     all.insert(all.end(), {program_path(), "tune", "nccl", "--json"});
     for (const char* flag : {"--cuda-library", "--nvml-library", "--nccl-library", "--kernels"})
@@ -72,7 +72,9 @@ TEST_F(TuneNccl, FindsTheRuleAndTheVariableAndWritesThem) {
 }
 
 TEST_F(TuneNccl, DropsVariablesThatSlowAnySize) {
-  const Json result = tune("gpus=2 sockets=1 threads_hurt=1", "--sizes 512K,64M");
+  EXPECT_EQ(tune("gpus=2 sockets=1 threads_hurt=1", "--sizes 512K,64M -o early")["tune"]["kept"], Json::object());
+  // This time the size that suffers is not among those that the variables are chosen on.
+  const Json result = tune("gpus=2 sockets=1 threads_hurt=1", "--sizes 1K,512K,4M,16M,64M");
   EXPECT_THAT(text_at(result, "summary"), HasSubstr("Nothing was faster"));
   EXPECT_THAT(result["tune"]["notes"].dump(), HasSubstr("all_reduce of 512 KiB slower"));
   EXPECT_THAT(content_of(scratch.file("nccl-tuning/env.sh")), Not(HasSubstr("export")));
@@ -107,7 +109,40 @@ TEST_F(TuneNccl, TakesItsSizesFromATrace) {
   const Json result = value_of(parse_json(run("gpus=2", flags).output));
   ASSERT_FALSE(result["tune"]["cells"].empty());
   EXPECT_EQ(result["tune"]["cells"].back()["collective"], "all_reduce");
-  EXPECT_THAT(run("gpus=4", flags + " -o four").errors, HasSubstr("have 2 ranks, and 4 were started"));
+}
+
+TEST_F(TuneNccl, TunesEachShapeOfAJob) {
+  std::string log;
+  for (const int ranks : {2, 4, 64}) {
+    log += fmt::format(
+        "n:1:1 [0] NCCL INFO comm 0x{0} rank 0 nRanks {0} nNodes 1 localRanks {0} localRank 0 MNNVL 0\n"
+        "n:1:1 [0] NCCL INFO AllReduce: opCount 0 sendbuff 0x1 recvbuff 0x1 count {1} datatype 7 op 0 root 0 comm 0x{0} "
+        "[nranks={0}] stream 0x2\n",
+        ranks, ranks == 2 ? 4 << 20 : 16 << 20);
+  }
+  const std::string flags = "--sizes-from " + scratch.write("job.log", log);
+  const Json result = value_of(parse_json(run("gpus=4 tree_wins_mib=16", flags).output));
+  EXPECT_THAT(winners(result), ElementsAre("Tree/Simple", "Ring/Simple (default)"));
+  EXPECT_THAT(content_of(scratch.file("nccl-tuning/rules.txt")), HasSubstr("For 2 ranks on 1 node under NCCL 2.28.9"));
+  EXPECT_THAT(result["tune"]["notes"].dump(), HasSubstr("communicators of 64 ranks on 1 node"));
+  EXPECT_THAT(text_at(tune("gpus=4", "--check nccl-tuning"), "summary"), HasSubstr("rules for 2 ranks on 1 node"));
+
+  std::filesystem::rename(scratch.file("nccl-tuning"), scratch.file("moved"));
+  EXPECT_EQ(tune("gpus=4", "--check moved")["verdict"], "fail");
+}
+
+TEST_F(TuneNccl, TriesFirstWhatItRemembersAndMeasuresItAgain) {
+  const Json first = tune("gpus=2 sockets=1", "--sizes 64M -o first");
+  EXPECT_EQ(tune("gpus=2", "--check first")["verdict"], "pass") << "variables alone are a tuning too";
+  scratch.write("fixes.json", R"({"schema": "onpar.fixes/1", "attempts": [{"id": "a/1", "setting": "NCCL_BUFFSIZE",
+      "value": "16777216", "chip": "NVIDIA H100 80GB HBM3", "symptoms": "network.socket", "outcome": "kept"}]})");
+  const std::string memory = scratch.file("other.db");
+  run_onpar({"tune", "memory", "--memory", memory, "--import", scratch.file("fixes.json")});
+  const Json second = tune("gpus=2 sockets=1", "--sizes 64M -o second --memory " + memory);
+  EXPECT_EQ(second["tune"]["trials"][1]["settings"], Json({{"NCCL_BUFFSIZE", "16777216"}}));
+  EXPECT_EQ(second["tune"]["kept"], first["tune"]["kept"]);
+  EXPECT_THAT(run_onpar({"tune", "memory", "--memory", memory}).output,
+              testing::ContainsRegex("NCCL_SOCKET_NTHREADS=2 +kept"));
 }
 
 }  // namespace

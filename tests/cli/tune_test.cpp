@@ -5,6 +5,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "diagnose/links.h"
 #include "support/locations.h"
 #include "support/program.h"
 #include "support/results.h"
@@ -96,6 +97,9 @@ TEST_F(Tune, StopsWhenTheJobResumes) {
   const Json result = tune("--only-knobs --knob GOOD=off,on");
   EXPECT_THAT(ids_with(result, "unknown"), ElementsAre("tune.job-resumes"));
   EXPECT_EQ(result["tune"]["trials"].size(), 2);
+  std::filesystem::remove(scratch.file("checkpoint"));
+  EXPECT_EQ(tune("", "recorded")["verdict"], "unknown");
+  EXPECT_FALSE(is_folder(scratch.file("recorded/trials/before"))) << "a recording would be a third run";
 }
 
 TEST_F(Tune, EndsALongJobAfterItsSteps) {
@@ -154,6 +158,63 @@ TEST_F(Tune, TriesFirstWhatAnotherMachineProvedAndMeasuresItAgain) {
   EXPECT_THAT(memory("--import"), HasSubstr("0 attempts"));
   write_job("");
   EXPECT_THAT(outcomes(tune(flags)), ElementsAre("GOOD=on no_gain", "IDLE=on no_gain"));
+}
+
+TEST_F(Tune, TriesTheJobWithoutWhatItsCommandForces) {
+  write_job(R"([ "${NCCL_PROTO-none}" = none ] && ms=50)");
+  Words call_words = call("");
+  call_words.insert(std::ranges::find(call_words, "--") + 1, {"env", "NCCL_PROTO=LL"});
+  EXPECT_EQ(result_of(call_words)["tune"]["kept"], Json({{"NCCL_PROTO", "(unset)"}}));
+}
+
+TEST_F(Tune, TriesAnNcclTuning) {
+  scratch.write("tuning/env.sh", "export NCCL_MIN_NCHANNELS=4\n");
+  write_job(R"([ "$NCCL_MIN_NCHANNELS" = 4 ] && ms=50)");
+  EXPECT_EQ(tune("--only-knobs --nccl-tuning " + scratch.file("tuning"))["tune"]["speedup"], 2.0);
+}
+
+// Each call that diagnose prints, on a job that has the fault. A fake root stands for the host.
+TEST_F(Tune, CuresWhatDiagnoseSendsToIt) {
+  scratch.write("root/proc/sys/kernel/numa_balancing", "1\n");
+  scratch.write("root/sys/kernel/mm/transparent_hugepage/enabled", "always madvise [never]\n");
+  scratch.write("root/sys/devices/system/cpu/cpufreq/policy0/scaling_governor", "powersave\n");
+  scratch.write("root/sys/devices/system/cpu/cpu0/cpuidle/state2/latency", "170\n");
+  scratch.write("root/sys/devices/system/cpu/cpu0/cpuidle/state2/disable", "0\n");
+  scratch.write("root/proc/driver/nvidia/gpus/0000:01:00.0/information", "");
+  scratch.write("root/sys/bus/pci/devices/0000:01:00.0/local_cpulist", "0-1023\n");
+  for (const auto& [id, fault, cure] : std::initializer_list<std::array<std::string, 3>>{
+           {"trace.blocking-launches", "CUDA_LAUNCH_BLOCKING=1", "[ $CUDA_LAUNCH_BLOCKING = 0 ]"},
+           {"net.queue-pairs", "A=1", "[ $NCCL_IB_QPS_PER_CONNECTION = 4 ]"},
+           {"nccl.no-gpudirect", "NCCL_NET_GDR_LEVEL=LOC", R"([ -z "$NCCL_NET_GDR_LEVEL" ])"},
+           {"nccl.no-nvls", "NCCL_NVLS_ENABLE=0", "[ $NCCL_NVLS_ENABLE = 1 ]"},
+           {"nccl.no-p2p", "NCCL_P2P_DISABLE=1", "[ $NCCL_P2P_DISABLE = 0 ]"},
+           {"runtime.nccl-overrides", "NCCL_ALGO=Tree", R"([ -z "$NCCL_ALGO" ])"},
+           {"cpu.governor", "A=1", "grep -rq performance root/sys/devices"},
+           {"cpu.idle-states", "A=1", "grep -q 1 root/sys/devices/system/cpu/cpu0/cpuidle/state2/disable"},
+           {"kernel.numa-balancing", "A=1", "grep -q 0 root/proc/sys/kernel/numa_balancing"},
+           {"kernel.thp", "A=1", "grep -qx always root/sys/kernel/mm/transparent_hugepage/enabled"},
+           {"numa.rank-binding", "A=1", R"([ -n "$ONPAR_BOUND" ])"}}) {
+    write_job(cure + " && ms=50");
+    Words call_words = call(fmt::format("{} --gpus 1 --root {}", *diagnose::trial_of(id), scratch.file("root")), id);
+    call_words.insert(std::ranges::find(call_words, "--") + 1, {"env", fault});
+    EXPECT_EQ(result_of(call_words)["tune"]["speedup"], 2.0) << id;
+  }
+}
+
+TEST_F(Tune, SignsItsResultAndDiffSaysWhetherThatIsVerified) {
+  write_job(R"([ "$GOOD" = on ] && ms=50)");
+  run_onpar({"keygen", "-o", scratch.file("key")});
+  const std::string flags = "--only-knobs --knob GOOD=off,on";
+  EXPECT_EQ(tune(flags + " --sign " + scratch.file("key"), "signed")["verdict"], "pass");
+  EXPECT_EQ(tune(flags)["verdict"], "pass");
+  Words compare{"diff", scratch.file("signed"), scratch.file("out")};
+  EXPECT_THAT(run_onpar(compare).output, testing::AllOf(HasSubstr("not verified"), HasSubstr("not signed")));
+  compare.insert(compare.end(), {"--key", scratch.file("key.pub")});
+  const Json verified = result_of(compare)["diff"];
+  EXPECT_EQ(verified["old"]["verified"], true);
+  EXPECT_EQ(verified["new"]["verified"], false);
+  EXPECT_THAT(refusal_of(call(flags + " --sign " + scratch.file("none"), "never")), HasSubstr("none"));
+  EXPECT_FALSE(is_folder(scratch.file("never")));
 }
 
 TEST_F(Tune, ADryRunRunsNothing) {

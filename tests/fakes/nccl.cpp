@@ -126,7 +126,7 @@ double tuned_slowness(size_t count, float* target) {
   if (is_tree && setting("wrong_tree") == own().rank) target[0] += 1;
   const char* threads = std::getenv("NCCL_SOCKET_NTHREADS");  // NOLINT(concurrency-mt-unsafe)
   double slowness = channels > 0 ? 1.5 : 1;
-  if (threads != nullptr) slowness *= bytes < size_t{1} << 20U && setting("threads_hurt") == 1 ? 3 : 0.4;
+  if (threads != nullptr) slowness *= bytes == size_t{512} << 10U && setting("threads_hurt") == 1 ? 3 : 0.4;
   if (costs[0] == 0 || costs[3] == 0) slowness *= 40;
   if (is_tree) slowness *= static_cast<int>(bytes >> 20U) == setting("tree_wins_mib") ? 0.5 : 1.3;
   return slowness;

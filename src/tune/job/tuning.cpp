@@ -170,7 +170,7 @@ class JobTuner {
     const Json& environment = member(document, "environment");
     progress_.chip = text_at(environment, "chip");
     progress_.symptoms.clear();
-    for (const char* library : {"nccl", "cuda"}) {
+    for (const char* library : {"nccl", "cuda", "cupti"}) {
       const std::string version = text_at(environment, library);
       if (progress_.library.empty() && !version.empty()) progress_.library = fmt::format("{} {}", library, version);
     }

@@ -21,9 +21,11 @@ View view_of(std::string_view command);
 View audit_view();
 View bench_view();
 View diagnose_view();
+View diff_view();
 View load_view();
 View plan_view();
 View prove_view();
+View tune_view();
 View generic_view();
 
 /// Any figures as lists and tables, with bars where rows share a measure.

@@ -1,0 +1,15 @@
+#include <cstdlib>
+
+#include "base/json.h"
+#include "diff/diff.h"
+
+// A list of two results.
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace onpar;
+  const Result<Json> pair = parse_json(std::string(data, data + size));
+  if (!pair || !pair->is_array() || pair->size() != 2) return 0;
+  static_cast<void>(diff::compare({(*pair)[0]}, {(*pair)[1]}));
+  const Result<Json> same = diff::compare({(*pair)[0]}, {(*pair)[0]});
+  if (!same || !array_at(member(*same, "diff"), "figures").empty()) std::abort();
+  return 0;
+}
