@@ -111,7 +111,8 @@ void for_each_core(Cpus left, const char* root, Visit visit) {
   for (size_t cpu = 0; cpu < left.size(); ++cpu) {
     if (!left[cpu]) continue;
     Cpus core =
-        left & cpus_in(content_of(text_of("%s/sys/devices/system/cpu/cpu%zu/topology/thread_siblings_list", root, cpu)));
+        left &
+        cpus_in(content_of(text_of("%s/sys/devices/system/cpu/cpu%zu/topology/thread_siblings_list", root, cpu)));
     core[cpu] = true;
     left &= ~core;
     visit(core);

@@ -36,7 +36,8 @@ Result<ExitCode> run(const Arguments& arguments) {
 Command diff_command() {
   return {.name = "diff",
           .summary = "Show what changed between two results of one command",
-          .flags = {{"OLD", Takes::one, "", "A saved result, a certificate, or the folder of a tuning or a proof pack", true},
+          .flags = {{"OLD", Takes::one, "", "A saved result, a certificate, or the folder of a tuning or a proof pack",
+                     true},
                     {"NEW", Takes::one, "", "The same, from later", true},
                     {"--all", Takes::nothing, "", "Show every figure that changed, not only the 30 largest changes"},
                     trust_flag,

@@ -25,7 +25,8 @@ Result<tune::Memory> open_memory(const Arguments& arguments);
 /// Refuses a --sign that cannot work, so that no search is made in vain.
 Result<void> check_tuning_key(const Arguments& arguments);
 
-/// Saves FOLDER/result.json, and the certificate if one was asked for, unless the folder is empty, prints the result, and gives its exit code.
+/// Saves FOLDER/result.json, and the certificate if one was asked for, unless the folder is empty, prints the result,
+/// and gives its exit code.
 Result<ExitCode> deliver_tuning(const Json& document, const std::string& folder, const Arguments& arguments);
 
 }  // namespace onpar::cli

@@ -145,11 +145,13 @@ Result<ExitCode> lead(bench::Leader& leader, const bench::Hello& hello, const Re
   const Descriptor hold = ONPAR_TRY(tune::hold_folder(folder));
   if (request.job) site.inputs = request.job->inputs;
   int count = 0;
-  tune::NcclTuning tuning =
-      tune_nccl(workload, request.trusts_v1, [&](std::string_view phase, const tune::Round& round) {
+  tune::NcclTuning tuning = tune_nccl(
+      workload, request.trusts_v1,
+      [&](std::string_view phase, const tune::Round& round) {
         show_progress(fmt::format("round {}: {}", ++count, phase));
         return rounds.play(round);
-      }, [&](std::string_view network) {
+      },
+      [&](std::string_view network) {
         return remembered_variables(attempts, circumstances_of(site, network), network);
       });
   show_progress("");

@@ -13,7 +13,8 @@ namespace onpar::diff {
 namespace {
 
 /// The keys that say which item of a list this is, so that a list may be reordered or grow.
-constexpr std::array<std::string_view, 11> identity_keys{"id",    "subject", "variant", "name",   "collective", "ranks", "nodes", "bytes",   "rank",    "device", "from_bytes"};
+constexpr std::array<std::string_view, 11> identity_keys{"id",    "subject", "variant", "name",   "collective", "ranks",
+                                                         "nodes", "bytes",   "rank",    "device", "from_bytes"};
 
 /// Raw material differs in every run. The figures that are made from it are compared.
 constexpr std::array<std::string_view, 7> raw_keys{"samples", "trials",   "evidence", "typical_step",
@@ -184,8 +185,11 @@ Result<Json> compare(const Side& old_side, const Side& new_side) {
   }
   const std::string command = text_at(newer, "command");
   const auto heading = [](const Side& side) {
-    return Json{{"verdict", text_at(side.document, "verdict")}, {"summary", text_at(side.document, "summary")},
-                {"source", side.input.name}, {"verified", side.is_verified}, {"seal", side.input.note}};
+    return Json{{"verdict", text_at(side.document, "verdict")},
+                {"summary", text_at(side.document, "summary")},
+                {"source", side.input.name},
+                {"verified", side.is_verified},
+                {"seal", side.input.note}};
   };
   Json figures{{"of", kind_of(newer)},
                {"old", heading(old_side)},
@@ -194,8 +198,10 @@ Result<Json> compare(const Side& old_side, const Side& new_side) {
                {"winners", winner_changes(member(older, command), member(newer, command))},
                {"findings", finding_changes(older, newer)},
                {"figures", changes_between(member(older, command), member(newer, command))}};
-  Outcome outcome{
-      .command = "diff", .verdict = Verdict::pass, .summary = summary_of(figures), .inputs = {old_side.input, new_side.input}};
+  Outcome outcome{.command = "diff",
+                  .verdict = Verdict::pass,
+                  .summary = summary_of(figures),
+                  .inputs = {old_side.input, new_side.input}};
   return make_document(std::move(outcome), Json::object(), std::move(figures));
 }
 

@@ -49,7 +49,7 @@ Table change_table(std::string heading, const Json& changes, size_t most) {
   for (const Json* change : main_changes(changes, most)) {
     const std::optional<double> percent = number_at(*change, "percent");
     table.rows.push_back({shortened(text_at(*change, "path"), 80), cell(*change, "old"), cell(*change, "new"),
-                          percent ? fmt::format("{:+.1f}%", *percent) : "",
+                          percent ? fmt::format("{:+.{}f}%", *percent, std::abs(*percent) < 0.1 ? 2 : 1) : "",
                           member(*change, "within_noise") == true ? "within the noise" : ""});
   }
   return table;

@@ -133,7 +133,8 @@ class Searcher {
       decision.gain = gain;
       if (gain.log_ratio >= least_gain && gain.is_beyond_noise(chance)) return accept(decision, gain, new_costs);
       const double errors_needed = pairs == looks.front() ? 0 : 1;
-      if (gain.log_ratio < errors_needed * gain.standard_error || gain.high() < 1 + least_gain) break;
+      if (gain.log_ratio < errors_needed * std::max(gain.standard_error, least_gain) || gain.high() < 1 + least_gain)
+        break;
     }
     decision.fate = Fate::no_gain;
   }

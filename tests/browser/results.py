@@ -1,5 +1,6 @@
 """One result of each kind, made by the program wherever it can make one without a GPU."""
 
+import gzip
 import json
 import random
 from pathlib import Path
@@ -82,6 +83,10 @@ def make_all():
         "generic": {"schema": "onpar.result/1", "command": "later", "verdict": "pass", "summary": "16% faster."}
         | {"later": {"speedup": 1.16, "kept": {"NCCL_MIN_NCHANNELS": "16"}, "trials": trials}},
     }
+    tunings = ROOT / "tests/tune/h200"
+    for name, file in (("tune-job", "job"), ("tune-nccl", "nccl-2.28.9")):
+        results[name] = json.loads(gzip.decompress((tunings / f"{file}.json.gz").read_bytes()))
+    results["diff"] = saved("diff", "diff", tunings / "nccl-2.28.3.json.gz", tunings / "nccl-2.28.9.json.gz")
     for kind in ("serve", "train", "burst", "cost"):
         results[kind] = saved(kind, "plan", kind, ROOT / f"examples/{kind}.toml")
     results["thousand-nodes"] = fleet(results["audit"])

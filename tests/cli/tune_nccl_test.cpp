@@ -23,7 +23,8 @@ class TuneNccl : public testing::Test {
  public:
   [[nodiscard]] Finished run(const std::string& node, const std::string& flags, const Words& variables = {}) const {
     const std::string fake = std::filesystem::path(program_path()).replace_filename("libfake_gpu.so");
-    Words all{"env", "-C", scratch.path(), "FAKE_GPU=" + node, "TMPDIR=" + scratch.path(), "XDG_DATA_HOME=" + scratch.path()};
+    Words all{
+        "env", "-C", scratch.path(), "FAKE_GPU=" + node, "TMPDIR=" + scratch.path(), "XDG_DATA_HOME=" + scratch.path()};
     all.insert(all.end(), variables.begin(), variables.end());
     all.insert(all.end(), {program_path(), "tune", "nccl", "--json"});
     for (const char* flag : {"--cuda-library", "--nvml-library", "--nccl-library", "--kernels"})
@@ -116,7 +117,8 @@ TEST_F(TuneNccl, TunesEachShapeOfAJob) {
   for (const int ranks : {2, 4, 64}) {
     log += fmt::format(
         "n:1:1 [0] NCCL INFO comm 0x{0} rank 0 nRanks {0} nNodes 1 localRanks {0} localRank 0 MNNVL 0\n"
-        "n:1:1 [0] NCCL INFO AllReduce: opCount 0 sendbuff 0x1 recvbuff 0x1 count {1} datatype 7 op 0 root 0 comm 0x{0} "
+        "n:1:1 [0] NCCL INFO AllReduce: opCount 0 sendbuff 0x1 recvbuff 0x1 count {1} datatype 7 op 0 root 0 comm "
+        "0x{0} "
         "[nranks={0}] stream 0x2\n",
         ranks, ranks == 2 ? 4 << 20 : 16 << 20);
   }

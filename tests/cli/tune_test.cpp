@@ -10,6 +10,7 @@
 #include "support/program.h"
 #include "support/results.h"
 #include "support/scratch.h"
+#include "system/environment.h"
 
 // The jobs print their step times and do not spend them, so no test depends on the machine's speed.
 namespace onpar::test {
@@ -26,6 +27,19 @@ for step in 1 2 3 4 5 6 7 8; do echo "step $((step + ${start:-0})) took ${ms:-10
 
 class Tune : public testing::Test {
  public:
+  // NOLINTBEGIN(concurrency-mt-unsafe): no test may reach the settings of a real GPU.
+  void SetUp() override {
+    write_nvidia_smi("exit 1");
+    setenv("PATH", (scratch.file("bin:") + usual_path).c_str(), 1);
+  }
+  void TearDown() override { setenv("PATH", usual_path.c_str(), 1); }
+  // NOLINTEND(concurrency-mt-unsafe)
+
+  void write_nvidia_smi(const std::string& script) const {
+    const std::string path = scratch.write("bin/nvidia-smi", "#!/bin/sh\ncd " + scratch.path() + "\n" + script);
+    std::filesystem::permissions(path, std::filesystem::perms::owner_all);
+  }
+
   void write_job(const std::string& before, const std::string& behind = "") const {
     scratch.write("job", "cd " + scratch.path() + "\n" + before + std::string(steps) + behind);
   }
@@ -58,6 +72,7 @@ class Tune : public testing::Test {
   }
 
   Scratch scratch;
+  std::string usual_path = environment_variable("PATH").value_or("");
 };
 
 TEST_F(Tune, KeepsOnlyWhatIsFasterWithTheSameLosses) {
@@ -182,6 +197,8 @@ TEST_F(Tune, CuresWhatDiagnoseSendsToIt) {
   scratch.write("root/sys/devices/system/cpu/cpu0/cpuidle/state2/disable", "0\n");
   scratch.write("root/proc/driver/nvidia/gpus/0000:01:00.0/information", "");
   scratch.write("root/sys/bus/pci/devices/0000:01:00.0/local_cpulist", "0-1023\n");
+  write_nvidia_smi(
+      R"(case $3 in -ac) echo $4 >clocks;; *) echo GPU-1, H100, 580, Enabled, 2619, 900, 2619, 1980;; esac)");
   for (const auto& [id, fault, cure] : std::initializer_list<std::array<std::string, 3>>{
            {"trace.blocking-launches", "CUDA_LAUNCH_BLOCKING=1", "[ $CUDA_LAUNCH_BLOCKING = 0 ]"},
            {"net.queue-pairs", "A=1", "[ $NCCL_IB_QPS_PER_CONNECTION = 4 ]"},
@@ -193,19 +210,21 @@ TEST_F(Tune, CuresWhatDiagnoseSendsToIt) {
            {"cpu.idle-states", "A=1", "grep -q 1 root/sys/devices/system/cpu/cpu0/cpuidle/state2/disable"},
            {"kernel.numa-balancing", "A=1", "grep -q 0 root/proc/sys/kernel/numa_balancing"},
            {"kernel.thp", "A=1", "grep -qx always root/sys/kernel/mm/transparent_hugepage/enabled"},
+           {"gpu.clock-lock", "A=1", "grep -qs 2619,1980 clocks"},
            {"numa.rank-binding", "A=1", R"([ -n "$ONPAR_BOUND" ])"}}) {
     write_job(cure + " && ms=50");
-    Words call_words = call(fmt::format("{} --gpus 1 --root {}", *diagnose::trial_of(id), scratch.file("root")), id);
+    Words call_words = call(fmt::format("{} --root {}", *diagnose::trial_of(id), scratch.file("root")), id);
     call_words.insert(std::ranges::find(call_words, "--") + 1, {"env", fault});
     EXPECT_EQ(result_of(call_words)["tune"]["speedup"], 2.0) << id;
   }
+  EXPECT_EQ(content_of(scratch.file("clocks")), "2619,900\n");
 }
 
 TEST_F(Tune, SignsItsResultAndDiffSaysWhetherThatIsVerified) {
   write_job(R"([ "$GOOD" = on ] && ms=50)");
   run_onpar({"keygen", "-o", scratch.file("key")});
   const std::string flags = "--only-knobs --knob GOOD=off,on";
-  EXPECT_EQ(tune(flags + " --sign " + scratch.file("key"), "signed")["verdict"], "pass");
+  EXPECT_EQ(tune(flags + " --sign " + scratch.file("key.key"), "signed")["verdict"], "pass");
   EXPECT_EQ(tune(flags)["verdict"], "pass");
   Words compare{"diff", scratch.file("signed"), scratch.file("out")};
   EXPECT_THAT(run_onpar(compare).output, testing::AllOf(HasSubstr("not verified"), HasSubstr("not signed")));
@@ -244,6 +263,39 @@ TEST_F(Tune, RefusesAWrongCall) {
   scratch.write("fixes.db", "years of work");
   EXPECT_THAT(refusal_of(call("")), HasSubstr("fixes.db"));
   EXPECT_EQ(content_of(scratch.file("fixes.db")), "years of work");
+}
+
+TEST(Frozen, MemoryOfFixesAndItsExport) {
+  const Scratch scratch;
+  const std::string memory = scratch.write("fixes.db", content_of(project_file("tests/frozen/1/fixes.db")));
+  EXPECT_THAT(run_onpar({"tune", "memory", "--memory", memory}).output,
+              testing::ContainsRegex("ONPAR_PREFETCH=on +kept +1.064 +NVIDIA H200"));
+  const std::string exported = project_file("tests/frozen/1/fixes.json");
+  EXPECT_THAT(run_onpar({"tune", "memory", "--memory", scratch.file("new.db"), "--import", exported}).output,
+              HasSubstr("2 attempts"));
+}
+
+std::string page_of(const std::string& result) {
+  const Scratch scratch;
+  run_onpar({"report", result, "-o", scratch.file("page.html")});
+  return content_of(scratch.file("page.html"));
+}
+
+TEST(TuneReport, DrawsRealTunings) {
+  EXPECT_THAT(page_of(project_file("tests/tune/h200/job.json.gz")),
+              testing::AllOf(HasSubstr("Exposed transfer: 5.0 ms"), HasSubstr("+6.4%"), HasSubstr("ONPAR_PREFETCH")));
+  // 64 MiB in 12,764 us.
+  EXPECT_THAT(page_of(project_file("tests/tune/h200/nccl-2.28.9.json.gz")),
+              testing::AllOf(HasSubstr("Bandwidth by size"), HasSubstr(">5.26<"), HasSubstr("NCCL_MIN_NCHANNELS")));
+}
+
+TEST(Diff, ComparesRealTuningsUnderTwoNccls) {
+  const Scratch scratch;
+  const Json result = result_of({"diff", project_file("tests/tune/h200/nccl-2.28.3.json.gz"),
+                                 project_file("tests/tune/h200/nccl-2.28.9.json.gz"), "-o", scratch.file("diff")});
+  EXPECT_EQ(result["diff"]["environment"][0]["new"], "2.28.9");
+  EXPECT_EQ(result["diff"]["winners"], Json::array());
+  EXPECT_THAT(page_of(scratch.file("diff")), testing::AllOf(HasSubstr("2.28.3"), HasSubstr("not signed")));
 }
 
 TEST(Diff, ComparesTwoDiagnoses) {

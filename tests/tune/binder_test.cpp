@@ -41,9 +41,15 @@ class Binder : public testing::Test {
   [[nodiscard]] std::string run(std::string_view variables, const std::string& script = "show",
                                 const std::string& start_on = "0,1") const {
     scratch.write("show", show);
-    std::vector<std::string> command{"taskset", "-c", start_on, "env", "-i", "PATH=/usr/bin:/bin",
+    std::vector<std::string> command{"taskset",
+                                     "-c",
+                                     start_on,
+                                     "env",
+                                     "-i",
+                                     "PATH=/usr/bin:/bin",
                                      "LD_PRELOAD=" + scratch.file("libonpar-bind.so"),
-                                     "ONPAR_BIND_ROOT=" + scratch.path(), "SHOW=" + scratch.file("show")};
+                                     "ONPAR_BIND_ROOT=" + scratch.path(),
+                                     "SHOW=" + scratch.file("show")};
     for (const std::string_view word : words(variables)) command.emplace_back(word);
     command.insert(command.end(), {"bash", "-c", "show() { sh $SHOW; }; " + script});
     const Finished finished = test::value_of(run_process({command, std::chrono::seconds(60)}));

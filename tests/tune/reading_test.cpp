@@ -42,7 +42,8 @@ TEST(Candidates, FollowTheSymptomsAndTakeNoCodeFromAMemory) {
   const std::vector<Attempt> attempts{{"1", {"LD_PRELOAD", "x"}, {}, "kept"},
                                       {"2", {"NCCL_NET_PLUGIN", "x"}, {}, "kept"},
                                       {"3", {"NCCL_BUFFSIZE", "1024"}, {}, "kept"}};
-  const std::vector<Change> changes = candidates({}, {}, {}, attempts, {.symptoms = {"step.exposed-transfer"}});
+  const std::vector<Change> changes =
+      candidates({.command = {"job"}}, {}, {}, attempts, {.symptoms = {"step.exposed-transfer"}});
   EXPECT_EQ(changes.at(0).text(), "NCCL_BUFFSIZE=1024");
   EXPECT_EQ(changes.at(1).text(), "ONPAR_PREFETCH=on");
   EXPECT_EQ(std::ranges::count(changes, "x", &Change::value), 0);

@@ -23,8 +23,8 @@ Words lines_of(const CallCounts& job, const Placement& placement, Words* notes =
   Words ignored;
   Words lines;
   for (const auto& [cell, calls] : test::value_of(workload_for(job, placement, notes ? *notes : ignored)).calls) {
-    lines.push_back(
-        fmt::format("{} x {} {}, {}", calls, name_of(cell.collective), format_bytes(cell.bytes), group_text(cell.group)));
+    lines.push_back(fmt::format("{} x {} {}, {}", calls, name_of(cell.collective), format_bytes(cell.bytes),
+                                group_text(cell.group)));
   }
   return lines;
 }
@@ -83,11 +83,10 @@ TEST(NcclMemory, RecallsOneTuningOfTheSameNetworkAndOnlyKnownValues) {
   const auto kept = [](const std::string& search, const Change& change, const char* chip, const char* network) {
     return Attempt{search + "/" + change.text(), change, {chip, "", "", {network_symptom(network)}}, "kept"};
   };
-  const std::vector attempts{kept("a", {"NCCL_CROSS_NIC", "1"}, "H100", "IB"),
-                             kept("a", {"NCCL_BUFFSIZE", "8388608"}, "H100", "IB"),
-                             kept("a", {"LD_PRELOAD", "/x.so"}, "H100", "IB"),
-                             kept("b", {"NCCL_CROSS_NIC", "0"}, "A100", "IB"),
-                             kept("c", {"NCCL_BUFFSIZE", "16777216"}, "H100", "Socket")};
+  const std::vector attempts{
+      kept("a", {"NCCL_CROSS_NIC", "1"}, "H100", "IB"), kept("a", {"NCCL_BUFFSIZE", "8388608"}, "H100", "IB"),
+      kept("a", {"LD_PRELOAD", "/x.so"}, "H100", "IB"), kept("b", {"NCCL_CROSS_NIC", "0"}, "A100", "IB"),
+      kept("c", {"NCCL_BUFFSIZE", "16777216"}, "H100", "Socket")};
   EXPECT_EQ(remembered_variables(attempts, {"H100"}, "IB"),
             (Settings{{"NCCL_CROSS_NIC", "1"}, {"NCCL_BUFFSIZE", "8388608"}}));
   EXPECT_THAT(remembered_variables(attempts, {"H100"}, ""), IsEmpty());

@@ -44,7 +44,7 @@ Result<std::optional<Progress>> load_progress(const std::string& folder) {
                     .id = text_at(saved, "id"),
                     .is_finished = member(saved, "finished") == true,
                     .chip = text_at(saved, "chip"),
-.library = text_at(saved, "library"),
+                    .library = text_at(saved, "library"),
                     .before = split_in(member(saved, "before"))};
   const std::string symptoms = text_at(saved, "symptoms");
   for (const std::string_view id : words(symptoms)) progress.symptoms.emplace_back(id);
@@ -72,7 +72,7 @@ Result<void> save_progress(const std::string& folder, const Progress& progress) 
                                                         {"finished", progress.is_finished},
                                                         {"symptoms", join(progress.symptoms, " ")},
                                                         {"chip", progress.chip},
-{"library", progress.library},
+                                                        {"library", progress.library},
                                                         {"before", split_json(progress.before)},
                                                         {"changes", std::move(changes)},
                                                         {"trials", std::move(trials)}}));

@@ -15,8 +15,8 @@ constexpr size_t most_entries = 1U << 16U;
 constexpr int64_t most_bytes = 1024 * gib;
 
 /// By abi::Collective, and by ncclDataType_t.
-constexpr std::array<std::string_view, abi::collective_count> call_names{"Broadcast: ", "Reduce: ", "AllGather: ",
-                                                                         "ReduceScatter: ", "AllReduce: "};
+constexpr std::array<std::string_view, abi::collective_count> call_names{
+    "Broadcast: ", "Reduce: ", "AllGather: ", "ReduceScatter: ", "AllReduce: "};
 constexpr std::array<int64_t, 12> type_bytes{1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1};
 
 bool is_in_pieces(abi::Collective collective) {

@@ -10,7 +10,7 @@ namespace onpar::tune {
 
 /// A communicator of a job, as far as its evidence shows it.
 struct Membership {
-  int ranks = 0;             ///< 0 if not known, as is the next.
+  int ranks = 0;  ///< 0 if not known, as is the next.
   int nodes = 0;
   std::vector<int> offsets;  ///< Of its first few members from the first, among all the job's ranks.
 

@@ -80,7 +80,8 @@ bool is_known(const abi::Choice& choice) {
 
 std::string encode(const Round& round) {
   Writer write;
-  write(round.kind, round.trusts_v1, round.folder, round.place, round.variables.size(), round.cells.size(), round.rules.size());
+  write(round.kind, round.trusts_v1, round.folder, round.place, round.variables.size(), round.cells.size(),
+        round.rules.size());
   for (const auto& [name, value] : round.variables) write(name, value);
   for (const Cell& cell : round.cells) visit_cell(write, cell);
   for (const abi::Rule& rule : round.rules) visit_rule(write, rule);
@@ -102,7 +103,8 @@ Result<Round> decode_round(std::string_view text) {
   for (; cells > 0 && read.is_sound(); --cells) visit_cell(read, round.cells.emplace_back());
   for (; rules > 0 && read.is_sound(); --rules) visit_rule(read, round.rules.emplace_back());
   const bool is_playable = round.kind == Round::Kind::check || !round.cells.empty();
-  if (!read.is_sound() || !is_playable || !std::ranges::all_of(round.cells, [](const Cell& cell) { return is_known(cell); }))
+  if (!read.is_sound() || !is_playable ||
+      !std::ranges::all_of(round.cells, [](const Cell& cell) { return is_known(cell); }))
     return error("task 0 sent an unreadable round");
   return round;
 }

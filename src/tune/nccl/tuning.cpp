@@ -285,15 +285,16 @@ std::vector<abi::Rule> rules_from(std::span<const CellResult> cells) {
     if (cells[index].winner.is_default()) continue;
     const auto bytes = static_cast<double>(cell.bytes);
     const auto edge = [&](size_t other, double otherwise) {
-      const bool exists = other < cells.size() && cells[other].cell.collective == cell.collective && cells[other].cell.group == cell.group;
+      const bool exists = other < cells.size() && cells[other].cell.collective == cell.collective &&
+                          cells[other].cell.group == cell.group;
       const double middle = exists ? std::sqrt(bytes * static_cast<double>(cells[other].cell.bytes)) : otherwise;
       return static_cast<int64_t>(std::clamp(middle, bytes / 2, bytes * 2));
     };
     const abi::Rule rule{edge(index - 1, bytes / std::numbers::sqrt2) + 1, edge(index + 1, bytes * std::numbers::sqrt2),
                          cell.collective, cells[index].shape, cells[index].winner};
     abi::Rule* last = rules.empty() ? nullptr : &rules.back();
-    if (last != nullptr && last->collective == rule.collective && last->choice == rule.choice && last->shape == rule.shape &&
-        last->to_bytes + 1 == rule.from_bytes) {
+    if (last != nullptr && last->collective == rule.collective && last->choice == rule.choice &&
+        last->shape == rule.shape && last->to_bytes + 1 == rule.from_bytes) {
       last->to_bytes = rule.to_bytes;
     } else {
       rules.push_back(rule);

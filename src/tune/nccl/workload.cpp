@@ -87,8 +87,8 @@ Result<JobCollectives> read_collectives(const std::vector<std::string>& paths) {
     for (const trace::Rank& rank : job.ranks) add_traced(rank, found.calls);
   }
   // A log covers the whole run and a trace a few steps, so their counts cannot be added.
-  for (const fabric::DebugLog& log : std::span(sides.run.files.fabric.logs)
-                                         .first(found.calls.empty() ? sides.run.files.fabric.logs.size() : 0)) {
+  for (const fabric::DebugLog& log :
+       std::span(sides.run.files.fabric.logs).first(found.calls.empty() ? sides.run.files.fabric.logs.size() : 0)) {
     if (!is_regular_file(log.source)) return error("{}: a log is read twice, so it must be a file", log.source);
     Content content = ONPAR_TRY(about(log.source, open_content(log.source)));
     for (const auto& [members, calls] : ONPAR_TRY(about(log.source, read_logged_calls(content)))) {

@@ -188,7 +188,8 @@ std::vector<Attempt> attempts_of(const NcclTuning& tuning, const Site& site) {
   }
   for (const CellResult& each : tuning.cells) {
     if (each.winner.is_default()) continue;
-    const Change rule{fmt::format("{}, {}", cell_text(each.cell), group_text(each.cell.group)), choice_text(each.winner)};
+    const Change rule{fmt::format("{}, {}", cell_text(each.cell), group_text(each.cell.group)),
+                      choice_text(each.winner)};
     search.decisions.push_back({rule, Fate::kept, each.gain});
   }
   return attempts_of(search, circumstances_of(site, tuning.network), new_search_id());
@@ -250,7 +251,12 @@ Result<Json> check_document(const RoundReport& report, const std::string& folder
                                   report.ruled.empty() ? "no rules" : "rules for " + report.ruled);
   }
   return make_document(std::move(outcome), environment_of(site),
-                       {{"kind", "nccl --check"}, {"digest", expected}, {"ranks", report.plugins}});
+                       {{"kind", "nccl --check"},
+                        {"kept", Json::object()},
+                        {"speedup", nullptr},
+                        {"trials", Json::array()},
+                        {"digest", expected},
+                        {"ranks", report.plugins}});
 }
 
 }  // namespace onpar::tune

@@ -169,8 +169,7 @@ Markup charts(const Json& document) {
   const Json tuned = number_at(tune, "low") ? as_runs(tune, "time_us", "Tuned") : Json();
   return section("What each gained", "On the confirming runs, with the 95% interval.", gains(tune)) +
          section("Where the step goes", "", split(tune)) +
-         fabric_charts(as_runs(tune, "default_us", "Before"), Json(), tuned) +
-         section("Every trial", "", trials(tune));
+         fabric_charts(as_runs(tune, "default_us", "Before"), Json(), tuned) + section("Every trial", "", trials(tune));
 }
 
 }  // namespace
