@@ -12,6 +12,8 @@
 namespace onpar::report {
 namespace {
 
+constexpr size_t longest_path = 64;
+
 std::string cell(const Json& change, std::string_view key) { return shortened(value_text(member(change, key)), 32); }
 
 std::string status_text(const Json& change, const std::string& side) {
@@ -48,7 +50,7 @@ Table change_table(std::string heading, const Json& changes, size_t most) {
   Table table{"lrrrl", {std::move(heading), "Old", "New", "", ""}};
   for (const Json* change : main_changes(changes, most)) {
     const std::optional<double> percent = number_at(*change, "percent");
-    table.rows.push_back({shortened(text_at(*change, "path"), 80), cell(*change, "old"), cell(*change, "new"),
+    table.rows.push_back({text_at(*change, "path"), cell(*change, "old"), cell(*change, "new"),
                           percent ? fmt::format("{:+.{}f}%", *percent, std::abs(*percent) < 0.1 ? 2 : 1) : "",
                           member(*change, "within_noise") == true ? "within the noise" : ""});
   }
@@ -85,6 +87,10 @@ std::string diff_text(const Json& document, TerminalStyle style, size_t most_fig
   for (Table table : {change_table("Environment", array_at(diff, "environment")), winner_table(diff),
                       finding_table(diff), change_table("Figure", figures, most_figures)}) {
     if (table.rows.empty()) continue;
+    for (std::vector<std::string>& row : table.rows) {
+      // The end of a path names the figure.
+      if (row[0].size() > longest_path) row[0].replace(0, row[0].size() - longest_path + 3, "...");
+    }
     table.rows.insert(table.rows.begin(), table.heading);
     page.gap();
     page.table(table.alignment, table.rows);
