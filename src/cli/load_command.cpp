@@ -35,9 +35,10 @@ class ProgressLine {
     if (load::ms_between(drawn_at_, now) < 200 || ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0) return;
     drawn_at_ = now;
     const std::string done =
-        schedule.until_ms ? fmt::format("{:.0f} of {:.0f} s, {}", progress.elapsed_ms / 1000, *schedule.until_ms / 1000,
-                                        format_count(progress.finished))
-                          : fmt::format("{} of {}", format_count(progress.finished), format_count(schedule.count));
+        schedule.until_ms && schedule.due_ms.empty()
+            ? fmt::format("{:.0f} of {:.0f} s, {}", progress.elapsed_ms / 1000, *schedule.until_ms / 1000,
+                          format_count(progress.finished))
+            : fmt::format("{} of {}", format_count(progress.finished), format_count(schedule.count));
     const double tokens_a_second = static_cast<double>(progress.output_tokens) * 1000 / progress.elapsed_ms;
     const std::string line =
         fmt::format("{}: {} done, {} failed, {} in flight, {} tokens/s, last ttft {}", activity, done,

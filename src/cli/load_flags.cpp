@@ -135,6 +135,10 @@ Result<void> read_prompts(const Arguments& arguments, Options& options) {
   }
   options.temperature = ONPAR_TRY(arguments.parsed("--temperature", parse_temperature)).value_or(0);
   options.extra_body = ONPAR_TRY(arguments.parsed("--extra-body", parse_extra_body)).value_or(options.extra_body);
+  if (ONPAR_TRY(parse_json(options.extra_body)).contains("temperature")) {
+    if (arguments.has("--temperature")) return error("--extra-body removes the temperature that --temperature sets");
+    options.temperature.reset();
+  }
 
   const std::optional<std::string> path = arguments.value(arguments.has("--trace") ? "--trace" : "--prompts");
   if (!path) return {};
@@ -173,6 +177,9 @@ Result<void> read_gates(const Arguments& arguments, LoadCall& call) {
   if (compares_answers && (!call.reference || call.reference->answers.empty() || options.temperature != 0)) {
     return error(
         "--slo: quality needs prompts with expected answers, or a --reference with both runs at temperature 0");
+  }
+  if (compares_answers && options.finds_capacity && !options.has_own_prompts()) {
+    return error("--slo: quality needs --prompts in a search, whose synthetic prompts are new in each run");
   }
   if (has_gate(options.gates, Metric::regression) && (!call.reference || options.finds_capacity)) {
     return error("--slo: regression needs a --reference, and one load to compare at");

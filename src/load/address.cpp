@@ -1,7 +1,9 @@
 #include "load/address.h"
 
 #include <algorithm>
+#include <array>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "result/document.h"
 
@@ -27,6 +29,18 @@ Result<void> read_authority(std::string_view text, Address& address) {
   if (port < 1 || port > UINT16_MAX) return error("its port is not a number from 1 to 65535");
   address.port = static_cast<uint16_t>(port);
   return {};
+}
+
+/// The texts that lie under a name which speaks of a secret.
+void collect_secrets(const Json& value, bool is_secret, std::vector<std::string>& secrets) {
+  if (is_secret && value.is_string()) secrets.push_back(value.get<std::string>());
+  if (!value.is_structured()) return;
+  for (const auto& item : value.items()) {
+    const std::string name = lower_case(item.key());
+    const auto is_in_name = [&](std::string_view word) { return contains(name, word); };
+    constexpr std::array words{"key", "token", "secret", "passw", "auth", "credential", "header"};
+    collect_secrets(item.value(), is_secret || std::ranges::any_of(words, is_in_name), secrets);
+  }
 }
 
 }  // namespace
@@ -95,11 +109,13 @@ std::string request_text(const Address& address, std::string_view key, std::stri
   return text;
 }
 
-Redactor::Redactor(const std::string& key, const Address& address) {
-  if (!key.empty()) secrets_.push_back(key);
-  for (const std::string_view pair : split(address.query, '&')) {
-    if (const auto value = after(pair, "="); value && value->size() >= 4) secrets_.emplace_back(*value);
+Redactor::Redactor(const std::string& key, const Address& address, std::string_view extra_body) {
+  for (const std::string_view pair : split(after(address.query, "?").value_or(""), '&')) {
+    secrets_.emplace_back(after(pair, "=").value_or(pair));
   }
+  collect_secrets(parse_json(extra_body).value_or(Json()), false, secrets_);
+  std::erase_if(secrets_, [](const std::string& secret) { return secret.size() < 4; });
+  if (!key.empty()) secrets_.push_back(key);
 }
 
 std::string Redactor::operator()(std::string_view text) const {

@@ -45,7 +45,7 @@ std::string request_text(const Address& address, std::string_view key, std::stri
 /// Takes secrets out of what a server said. A server may quote only part of a key, so parts go too.
 class Redactor {
  public:
-  Redactor(const std::string& key, const Address& address);
+  Redactor(const std::string& key, const Address& address, std::string_view extra_body);
 
   /// Also short, and on one line.
   [[nodiscard]] std::string operator()(std::string_view text) const;

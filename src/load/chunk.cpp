@@ -29,10 +29,23 @@ void for_each_member(Found value, Visit visit) {
   for (const simdjson::dom::key_value_pair member : members) visit(member.key, Found(element(member.value)));
 }
 
+void read_text(Found value, Chunk& chunk) {
+  if (!chunk.content.empty()) return;
+  chunk.content = text_of(value);
+  if (value.is_string()) chunk.has_blank_text = chunk.content.empty();
+}
+
+/// Some gateways put an "error" of null, false or "" in every chunk.
+bool is_set(Found value) {
+  bool flag = true;
+  if (value.get(flag) == simdjson::SUCCESS) return flag;
+  return value.is_string() ? !text_of(value).empty() : !value.is_null();
+}
+
 void read_delta(Found delta, Chunk& chunk) {
   for_each_member(delta, [&](std::string_view key, Found value) {
     if (key == "content" || key == "refusal") {
-      if (chunk.content.empty()) chunk.content = text_of(value);
+      read_text(value, chunk);
     } else if (key == "reasoning" || key == "reasoning_content") {
       if (chunk.reasoning.empty()) chunk.reasoning = text_of(value);  // vLLM once sent the same text under both.
     } else if (key == "tool_calls") {
@@ -45,7 +58,7 @@ void read_delta(Found delta, Chunk& chunk) {
 void read_choice(Found choice, Chunk& chunk) {
   for_each_member(choice, [&](std::string_view key, Found value) {
     if (key == "delta") read_delta(value, chunk);
-    if (key == "text" && chunk.content.empty()) chunk.content = text_of(value);
+    if (key == "text") read_text(value, chunk);
     if (key == "finish_reason") chunk.finish_reason = text_of(value);
   });
 }
@@ -88,7 +101,7 @@ std::optional<Chunk> ChunkParser::parse(std::string_view text) {
       read_choice(value.at(0), chunk);
     } else if (key == "usage") {
       if (value.is_object()) chunk.usage = usage_of(value);
-    } else if ((key == "error" && !value.is_null()) || (key == "object" && text_of(value) == "error")) {
+    } else if ((key == "error" && is_set(value)) || (key == "object" && text_of(value) == "error")) {
       chunk.error = message_of(root, text);
     }
   });

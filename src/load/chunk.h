@@ -26,6 +26,7 @@ struct Chunk {
   std::string_view finish_reason;
   Usage usage;
   std::optional<std::string_view> error;
+  bool has_blank_text = false;  ///< Its text is "", as that of a special token is.
 
   [[nodiscard]] bool has_tokens() const {
     return !content.empty() || !reasoning.empty() || !tool_name.empty() || !tool_arguments.empty();

@@ -91,6 +91,8 @@ Json stages_json(const Run& run) {
   for (const Stage& stage : run.stages) {
     Json& json = stages.emplace_back(counts_json(stage));
     add_latencies(stage.figures, brief_json, json);
+    Json& doubts = json["doubts"] = Json::array();
+    for (const Finding& doubt : stage.doubts) doubts.push_back(doubt.id);
     json.update({{"gates", gates_json(stage)},
                  {"limit", limit_json(stage)},
                  {"confirmation", stage.is_confirmation},
@@ -135,23 +137,27 @@ Json cost_json(const Figures& figures, const Options& options) {
   const auto per_million = [&](int64_t tokens) {
     return tokens > 0 && figures.without_usage == 0 ? number(spent * 1e6 / static_cast<double>(tokens), 6) : Json();
   };
-  return {{"price", *options.price},
-          {"gpus", *options.gpus},
-          {"per_million_output_tokens", per_million(figures.good_output_tokens)},
-          {"per_million_total_tokens", per_million(figures.good_input_tokens + figures.good_output_tokens)}};
+  return {
+      {"price", *options.price},
+      {"gpus", *options.gpus},
+      {"per_million_output_tokens", per_million(figures.good_output_tokens)},
+      {"per_million_total_tokens",
+       figures.good_input_tokens > 0 ? per_million(figures.good_input_tokens + figures.good_output_tokens) : Json()}};
 }
 
-Json capacity_json(const Capacity& capacity, const Options& options) {
+Json capacity_json(const Run& run, const Options& options) {
+  const Capacity& capacity = *run.capacity;
+  const bool is_shown = capacity.ending != Capacity::Ending::undecided && main_stage(run).verdict() == Verdict::pass;
   constexpr std::array endings{"found", "none", "ceiling", "undecided"};
   return {{"of", options.level.rate ? "rate" : "concurrency"},
           {"ending", endings[static_cast<size_t>(capacity.ending)]},
-          {"value", capacity.ending == Capacity::Ending::undecided ? Json() : or_null(capacity.highest_met)},
+          {"value", is_shown ? or_null(capacity.highest_met) : Json()},
           {"highest_met", or_null(capacity.highest_met)},
           {"lowest_missed", or_null(capacity.lowest_missed)}};
 }
 
 Json comparison_json(const Run& run, const Setup& setup, const Reference& reference) {
-  constexpr std::array kinds{"same", "better", "worse"};
+  constexpr std::array kinds{"same", "better", "worse", "unclear"};
   Json json{{"figures", Json::array()}, {"changes", Json::array()}};
   for (const Difference& each : differences(run, reference)) {
     json["figures"].push_back({{"figure", each.figure},
@@ -213,7 +219,7 @@ Json load_document(const Run& run, const Options& options, const Reference* refe
                {"quality", figures.checked > 0 ? Json{{"checked", figures.checked}, {"right", figures.right}} : Json()},
                {"limit", limit_json(stage)},
                {"cost", cost_json(figures, options)},
-               {"capacity", run.capacity ? capacity_json(*run.capacity, options) : Json()},
+               {"capacity", run.capacity ? capacity_json(run, options) : Json()},
                {"comparison", reference != nullptr ? comparison_json(run, setup, *reference) : Json()},
                {"client", client_json(stage)},
                {"server", stage.server ? server_json(*stage.server) : Json()},

@@ -45,6 +45,12 @@ std::optional<Finding> client_lag(const Stage& stage) {
 }
 
 std::optional<Finding> held_back(const Stage& stage) {
+  if (stage.traffic.unsent > 0) {
+    return finding(
+        "load.held-back", Status::unknown,
+        fmt::format("The client lagged behind its schedule: with {} in flight, the most allowed, it never sent {}.",
+                    format_count(stage.figures.most_in_flight), counted(stage.traffic.unsent, "request")));
+  }
   const double wait_ms = stage.figures.slot_wait.quantile(0.95);
   if (wait_ms <= std::max(20.0, 0.1 * stage.figures.latency(Metric::ttft).quantile(0.5))) return std::nullopt;
   return finding(
@@ -123,13 +129,12 @@ std::optional<Finding> cache_hits(const Stage& stage) {
 }
 
 std::optional<Finding> backlog(const Stage& stage) {
-  constexpr size_t fewest_in_a_third = 10;
   std::vector<double> ttfts;
   for (const Record& record : stage.traffic.records) {
     if (record.succeeded()) ttfts.push_back(record.ttft_ms());
   }
   const size_t third = ttfts.size() / 3;
-  if (!stage.level.rate || third < fewest_in_a_third) return std::nullopt;
+  if (!stage.level.rate || std::ssize(ttfts) < fewest_to_show_backlog) return std::nullopt;
   const double early = median(std::span(ttfts).first(third));
   const double middle = median(std::span(ttfts).subspan(third, third));
   const double late = median(std::span(ttfts).last(third));
@@ -149,6 +154,26 @@ std::optional<Finding> unfilled(const Stage& stage) {
       fmt::format("{} cannot fill a concurrency of {}.", counted(sent, "request"), *stage.level.concurrency));
 }
 
+/// Any server takes any rate, if it stops soon enough.
+std::optional<Finding> mere_burst(const Stage& stage) {
+  if (!stage.level.rate || stage.traffic.was_stopped) return std::nullopt;
+  const double sending_ms =
+      1000 * static_cast<double>(stage.figures.offered + stage.traffic.unsent) / *stage.level.rate;
+  const double request_ms = stage.figures.latency(Metric::e2e).mean();
+  if (sending_ms >= 2 * request_ms) return std::nullopt;
+  return finding(
+      "load.unfilled", Status::warn,
+      fmt::format("Every request was due within {}, and one takes {}, so the server met a burst and not a rate.",
+                  format_duration(sending_ms), format_duration(request_ms)));
+}
+
+/// Makes a warning one that rules out a pass.
+std::optional<Finding> as_doubt(std::optional<Finding> warning, bool applies) {
+  if (!applies || !warning) return std::nullopt;
+  warning->status = Status::unknown;
+  return warning;
+}
+
 std::optional<Finding> unreadable(const Watched& source) {
   const bool has_span = std::ranges::any_of(source.samples, [](const auto& each) { return each.second.size() > 1; });
   if (source.problem.empty()) return std::nullopt;
@@ -166,18 +191,22 @@ std::vector<Finding> those_found(std::vector<std::optional<Finding>> checks) {
 
 }  // namespace
 
-std::vector<Finding> doubts_about(const Stage& stage) {
+std::vector<Finding> doubts_about(const Stage& stage, const Options& options) {
   const Figures& figures = stage.figures;
   const std::optional<Finding> lag = client_lag(stage);
   // A client that reads late also sees chunks in heaps.
   return those_found({stopped(stage), lag, held_back(stage), lag ? std::nullopt : buffered(figures),
-                      missed_length("input", figures.input, figures),
-                      missed_length("output", figures.output, figures)});
+                      missed_length("input", figures.input, figures), missed_length("output", figures.output, figures),
+                      as_doubt(unfilled(stage), options.finds_capacity || has_latency_gate(options.gates)),
+                      as_doubt(backlog(stage), options.finds_capacity),
+                      as_doubt(mere_burst(stage), options.finds_capacity)});
 }
 
 std::vector<Finding> warnings_about(const Stage& stage) {
-  std::vector checks{errors_by_kind(stage), backlog(stage), cache_hits(stage), no_usage(stage.figures),
-                     unfilled(stage)};
+  std::vector checks{errors_by_kind(stage), backlog(stage),
+                     cache_hits(stage),     no_usage(stage.figures),
+                     unfilled(stage),       stage.verdict() == Verdict::pass ? mere_burst(stage) : std::nullopt};
+  std::erase_if(checks, [&](const std::optional<Finding>& check) { return check && stage.has_doubt(check->id); });
   for (const Watched& source : stage.watched) checks.push_back(unreadable(source));
   return those_found(std::move(checks));
 }

@@ -33,7 +33,7 @@ struct Shared {
   const Options& options;
   const Schedule& schedule;
   WrongCallWatch& wrong_call;
-  Redactor redact{options.key, options.endpoint.address};
+  Redactor redact{options.key, options.endpoint.address, options.extra_body};
   Time origin = Clock::now();
   std::atomic<int64_t> next_index = 0;
   std::atomic<bool> is_stopping = false;
@@ -170,7 +170,7 @@ class Sender::Exchange final : public Listener {
   bool on_body(std::string_view bytes, Time now) override {
     const bool had_events = reader_.has_events();
     const bool wants_more = reader_.take(bytes, shared_.ms_at(now));
-    if (!had_events && reader_.has_events()) shared_.wrong_call.note_life();
+    if (wants_more && !had_events && reader_.has_events()) shared_.wrong_call.note_life();
     return wants_more;
   }
 
@@ -242,7 +242,7 @@ void merge(Traffic part, Traffic& whole) {
 
 void WrongCallWatch::note_end(int64_t number, Failure failure) {
   if (failure == Failure::cancelled) return;
-  const bool is_suspect = suggests_wrong_call(failure) || (suspects_resets_ && failure == Failure::reset);
+  const bool is_suspect = suggests_wrong_call(failure) || std::ranges::count(suspects_, failure) > 0;
   if (!is_suspect) return note_life();
   if (number < enough) ++early_failures_;
 }
@@ -266,6 +266,7 @@ Traffic Driver::run(const Schedule& schedule, const std::function<bool(const Pro
   }
   for (std::future<Traffic>& part : parts) merge(part.get(), traffic);
   traffic.was_stopped = shared.is_stopping;
+  if (!traffic.was_stopped && !schedule.due_ms.empty()) traffic.unsent = schedule.count - std::ssize(traffic.records);
   std::ranges::sort(traffic.records, {}, &Record::index);
   return traffic;
 }

@@ -17,7 +17,7 @@ struct Schedule {
   int64_t count = 0;
   int64_t slots = 1;               ///< The most in flight.
   std::vector<double> due_ms;      ///< Empty sends each as soon as a slot is free.
-  std::optional<double> until_ms;  ///< With no due times: none is started after this.
+  std::optional<double> until_ms;  ///< None is started after this.
 };
 
 struct Progress {
@@ -37,8 +37,8 @@ class WrongCallWatch {
   void note_end(int64_t number, Failure failure);
   void note_life() { has_life_ = true; }
 
-  /// For a port that resets whatever it is sent, as one does that expects TLS or forwards to nothing.
-  void suspect_resets() { suspects_resets_ = true; }
+  /// Adds a failure that, from what else this server has shown, may also come of a wrong call.
+  void suspect(Failure failure) { suspects_.push_back(failure); }
 
   [[nodiscard]] bool is_certain() const { return !has_life_ && early_failures_ >= enough; }
   [[nodiscard]] bool is_likely() const { return !has_life_ && early_failures_ > 0; }
@@ -49,7 +49,7 @@ class WrongCallWatch {
   std::atomic<int64_t> started_ = 0;
   std::atomic<int64_t> early_failures_ = 0;
   std::atomic<bool> has_life_ = false;
-  bool suspects_resets_ = false;
+  std::vector<Failure> suspects_;
 };
 
 /// Sends traffic from one event loop a core. Connections last from one run to the next.

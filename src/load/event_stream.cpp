@@ -41,13 +41,15 @@ std::optional<EventStream::Event> EventStream::take_line(std::string_view line) 
   }
   if (line.empty()) {
     const bool is_error = std::exchange(is_error_, false);
+    const bool is_aside = std::exchange(is_aside_, false);
     if (!std::exchange(has_data_, false)) return std::nullopt;
-    return Event{data_, is_error};
+    return Event{data_, is_error, is_aside};
   }
   const std::string_view field = line.substr(0, line.find(':'));
   std::string_view value = line.substr(std::min(field.size() + 1, line.size()));
   if (value.starts_with(' ')) value.remove_prefix(1);
   is_error_ = is_error_ || field == "error" || (field == "event" && value == "error");
+  if (field == "event") is_aside_ = !value.empty() && value != "message";
   if (field != "data" && field != "error") return std::nullopt;
   if (std::exchange(has_data_, true)) {
     data_ += '\n';

@@ -16,6 +16,7 @@ class EventStream {
   struct Event {
     std::string_view data;  ///< Lasts until the next call.
     bool is_error = false;  ///< Sent as "event: error", or in the "error:" field that older llama.cpp uses.
+    bool is_aside = false;  ///< Sent under a name of its own, such as "ping".
   };
 
   /// Takes bytes off the front until an event is whole.
@@ -33,6 +34,7 @@ class EventStream {
   std::string data_;
   bool has_data_ = false;
   bool is_error_ = false;
+  bool is_aside_ = false;
   bool is_first_line_ = true;
   bool follows_return_ = false;
   bool is_overlong_ = false;

@@ -10,7 +10,8 @@ namespace {
 constexpr auto table = std::to_array<Explanation>({
     {"load.gate", "How a service stands against one of its targets",
      "A gate judges the observed figure, and its 95% interval is shown beside it. A miss is unknown, not a failure, "
-     "when the client's own lag or a missing token count could account for it. errors<=1% applies unless you set "
+     "when the client's own lag, an interruption or a missing token count could account for it. errors<=1% applies "
+     "unless you set "
      "another limit, and quality>=100% when the prompts have expected answers.",
      "Lower the load or relieve what limits the server. --find-capacity finds the load that holds."},
     {"load.errors", "Some requests failed",
@@ -29,7 +30,9 @@ constexpr auto table = std::to_array<Explanation>({
      "Run onpar on idle cores, apart from the server and under no CPU quota."},
     {"load.held-back", "The cap on requests in flight held the rate back",
      "Beside --rate, --concurrency caps the requests in flight. One that waits for a slot is still timed from when it "
-     "was due, but the server gets less than the rate, so there is no pass.",
+     "was due, but the server gets less than the rate, so there is no pass. With --duration, what still waits a "
+     "--stall "
+     "after the end is not sent.",
      "Raise or drop --concurrency, or lower --rate."},
     {"load.buffered", "Something between the client and the model buffers the stream",
      "In a quarter of the answers or more, a wait of 25 ms or longer was followed by chunks in a heap: 85% of the gaps "
@@ -47,14 +50,16 @@ constexpr auto table = std::to_array<Explanation>({
      "Use a server or gateway that honours stream_options.include_usage."},
     {"load.prefix-cache", "The prefix cache served more than it was meant to",
      "The server reports a share of cached prompt tokens more than ten points above what the traffic shares, or your "
-     "own prompts were sent more than once.",
+     "own prompts were sent more than once, or a server that reports no hits was sent the reference run's prompts.",
      "Leave out --seed, give more prompts, or clear the server's cache between runs."},
     {"load.backlog", "The server fell behind the rate",
      "The median time to the first token rose in each third of the run, to over twice where it began. The queue had "
-     "not levelled off, so the figures depend on how long the run was.",
+     "not levelled off, so the figures depend on how long the run was. A search takes such a rate to be too high.",
      "Lower --rate, or run for longer to see whether it settles."},
-    {"load.unfilled", "There were fewer requests than the concurrency", "The server never had that many at once.",
-     "Send several times as many requests as the concurrency."},
+    {"load.unfilled", "There were too few requests to make the load",
+     "There were fewer than the concurrency, so no gate on latency can pass. Or, at a rate, all were due within twice "
+     "the time that one takes; a search then runs again for longer.",
+     "Raise --requests or --duration."},
     {"load.interrupted", "The run was stopped early",
      "The figures cover the requests that had finished. Those in flight, which are the slower ones, are left out, so "
      "there is no pass.",
@@ -75,7 +80,7 @@ constexpr auto table = std::to_array<Explanation>({
      "Deal with the other findings, then search again."},
     {"load.regression", "The service is slower than in the reference run",
      "A figure is worse by over 5%, and outside the 95% intervals of both runs. It warns, unless you set a gate such "
-     "as regression<=10%.",
+     "as regression<=10%, which is unknown if a loss is over its limit but inside the intervals.",
      "Undo what changed since the reference, one thing at a time."},
     {"load.changes", "More than one thing changed since the reference run",
      "The model, the traffic, the server's version, the GPUs and your own --label values are compared. With several "

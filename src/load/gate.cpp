@@ -69,6 +69,15 @@ Result<Gate> parse_gate(std::string_view text) {
   return gate;
 }
 
+/// 7 of 100 is 7%, though the two come to differ in the last bit.
+bool is_at(double value, double limit) { return std::abs(value - limit) <= 1e-12 * limit; }
+
+std::string rough_text(Metric metric, double value) {
+  if (is_latency(metric)) return format_duration(value);
+  if (!is_throughput(metric)) return fmt::format("{:g}%", std::round(value * 1e4) / 100);
+  return value >= 100 ? format_count(std::llround(value)) + "/s" : fmt::format("{:.2f}/s", value);
+}
+
 }  // namespace
 
 std::string_view name_of(Metric metric) { return metric_names[static_cast<size_t>(metric)]; }
@@ -76,8 +85,7 @@ std::string_view name_of(Metric metric) { return metric_names[static_cast<size_t
 bool Gate::is_ceiling() const { return metric <= Metric::errors || metric == Metric::regression; }
 
 bool Gate::allows(double value) const {
-  // 7 of 100 is 7%, though the two come to differ in the last bit.
-  if (std::abs(value - limit) <= 1e-12 * limit) return !is_strict;
+  if (is_at(value, limit)) return !is_strict;
   return is_ceiling() ? value < limit : value > limit;
 }
 
@@ -94,9 +102,12 @@ std::string Gate::text() const {
 }
 
 std::string Gate::format(double value) const {
-  if (is_latency(metric)) return format_duration(value);
-  if (!is_throughput(metric)) return fmt::format("{:g}%", std::round(value * 1e4) / 100);
-  return value >= 100 ? format_count(std::llround(value)) + "/s" : fmt::format("{:.2f}/s", value);
+  std::string text = rough_text(metric, value);
+  if (is_at(value, limit) || text != rough_text(metric, limit)) return text;
+  if (is_latency(metric)) return fmt::format("{:.3f} ms", value);
+  if (is_throughput(metric)) return fmt::format("{:.3f}/s", value);
+  text = fmt::format("{:.5f}", value * 100);
+  return text.substr(0, std::max(text.find_last_not_of('0'), text.find('.') + 1) + 1) + '%';
 }
 
 Result<std::vector<Gate>> parse_gates(std::string_view text) {
@@ -114,6 +125,8 @@ Result<std::vector<Gate>> parse_gates(std::string_view text) {
 bool has_gate(const std::vector<Gate>& gates, Metric metric) {
   return std::ranges::count(gates, metric, &Gate::metric) > 0;
 }
+
+bool has_latency_gate(const std::vector<Gate>& gates) { return std::ranges::any_of(gates, is_latency, &Gate::metric); }
 
 void add_default_gates(std::vector<Gate>& gates, bool has_expected_answers) {
   if (has_expected_answers && !has_gate(gates, Metric::quality)) {

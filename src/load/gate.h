@@ -36,7 +36,7 @@ struct Gate {
   /// "ttft.p95<=200ms".
   [[nodiscard]] std::string text() const;
 
-  /// A value of this gate's figure, with its unit.
+  /// A value of this gate's figure, with its unit. One that is not the limit never reads the same as the limit.
   [[nodiscard]] std::string format(double value) const;
 };
 
@@ -44,6 +44,7 @@ struct Gate {
 Result<std::vector<Gate>> parse_gates(std::string_view text);
 
 bool has_gate(const std::vector<Gate>& gates, Metric metric);
+bool has_latency_gate(const std::vector<Gate>& gates);
 
 /// Adds "errors<=1%", and "quality>=100%" if there are expected answers, unless the user set their own.
 void add_default_gates(std::vector<Gate>& gates, bool has_expected_answers);

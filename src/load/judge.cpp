@@ -39,21 +39,28 @@ void observe_share(int64_t hits, int64_t count, std::string_view why_none, GateR
   if (room > 0) result.samples_needed = samples_to_bound(room);
 }
 
-void observe_regression(const Figures& figures, const Reference* reference, GateResult& result) {
-  const std::vector<Difference> all =
-      reference == nullptr ? std::vector<Difference>() : differences(figures, *reference);
-  result.samples = figures.succeeded;
-  if (all.empty() || figures.succeeded == 0) {
+/// A loss over the limit fails if it stands clear of the noise, and otherwise leaves the gate open.
+void observe_regression(const Stage& stage, const Reference* reference, GateResult& result) {
+  const std::vector<Difference> all = reference == nullptr ? std::vector<Difference>() : differences(stage, *reference);
+  result.samples = stage.figures.succeeded;
+  if (all.empty() || stage.figures.succeeded == 0) {
     result.doubt = "there is no figure to compare with the reference's";
     return;
   }
-  result.observed = 0;
-  for (const Difference& each : all) {
-    if (each.kind == Difference::Kind::worse) result.observed = std::max(*result.observed, each.loss);
+  const auto rank = [&](const Difference& each) {
+    return std::pair(each.kind == Difference::Kind::worse && !result.gate.allows(each.loss), each.loss);
+  };
+  const Difference& worst = *std::ranges::max_element(all, {}, rank);
+  result.observed = std::max(worst.loss, 0.0);
+  if (result.gate.allows(*result.observed)) {
+    if (reference->verdict == name_of(Verdict::unknown)) result.doubt = "the reference's figures were in doubt";
+  } else if (worst.kind != Difference::Kind::worse) {
+    result.doubt = fmt::format("these runs cannot tell that loss in {} from noise", worst.figure);
   }
 }
 
-GateResult observe(const Gate& gate, const Figures& figures, const Reference* reference) {
+GateResult observe(const Gate& gate, const Stage& stage, const Reference* reference) {
+  const Figures& figures = stage.figures;
   constexpr std::string_view none_finished = "no request finished";
   GateResult result{.gate = gate};
   if (is_latency(gate.metric)) observe_latency(figures, result);
@@ -62,12 +69,21 @@ GateResult observe(const Gate& gate, const Figures& figures, const Reference* re
   if (gate.metric == Metric::quality) {
     observe_share(figures.right, figures.checked, "no answer had an expected one to be checked against", result);
   }
-  if (gate.metric == Metric::regression) observe_regression(figures, reference, result);
+  if (gate.metric == Metric::regression) observe_regression(stage, reference, result);
   if (is_throughput(gate.metric)) {
     result.samples = figures.succeeded;
     result.observed = figures.per_second(gate.metric == Metric::tokens ? figures.output_tokens : figures.succeeded);
   }
   return result;
+}
+
+/// The fewest gaps between tokens that any answer's tpot is spread over.
+double fewest_gaps(const Stage& stage) {
+  int32_t fewest = INT32_MAX;
+  for (const Record& record : stage.traffic.records) {
+    if (record.succeeded() && record.tpot_ms()) fewest = std::min(fewest, record.output_tokens() - 1);
+  }
+  return fewest;
 }
 
 bool could_be_lag(const GateResult& result, const Stage& stage) {
@@ -78,14 +94,24 @@ bool could_be_lag(const GateResult& result, const Stage& stage) {
   // One pause is too little to spoil a run, and enough to make its very slowest requests.
   const double quantile = is_lagging ? 1 : std::max(gate.quantile, 0.5);
   const double lag_ms = stage.figures.send_lag.quantile(quantile) + stage.figures.loop_lag.quantile(quantile);
-  return (is_lagging || lag_ms > noticeable_ms) && *result.observed - lag_ms <= gate.limit;
+  const double effect_ms = gate.metric == Metric::tpot ? lag_ms / fewest_gaps(stage) : lag_ms;
+  return (is_lagging || lag_ms > noticeable_ms) && *result.observed - effect_ms <= gate.limit;
+}
+
+/// Failures end soonest, so the share of them is too high until what is in flight has ended too.
+bool could_be_interruption(const Gate& gate, const Figures& figures) {
+  const int64_t sent = figures.offered + figures.cancelled;
+  if (gate.metric == Metric::errors) return gate.allows(share(figures.failed, sent));
+  if (gate.metric == Metric::goodput) return gate.allows(share(figures.good + figures.cancelled, sent));
+  return is_throughput(gate.metric) || gate.metric == Metric::regression;
 }
 
 /// Why a missed gate may not be the server's doing, or nothing.
-std::string excuse_for(const GateResult& result, const Stage& stage) {
+std::string excuse_for(const GateResult& result, const Stage& stage, const Options& options) {
   const Gate& gate = result.gate;
   const Figures& figures = stage.figures;
   if (gate.metric == Metric::quality) return "";
+  if (stage.traffic.was_stopped && could_be_interruption(gate, figures)) return "the run was interrupted";
   if (gate.metric == Metric::errors) {
     const auto ours = figures.errors.find(Failure::client_limit);
     const bool is_ours =
@@ -93,16 +119,16 @@ std::string excuse_for(const GateResult& result, const Stage& stage) {
     return is_ours ? "this machine ran out of sockets" : "";
   }
   if (could_be_lag(result, stage)) return "the client's lag could be the cause";
-  if (is_throughput(gate.metric) && stage.traffic.was_stopped) return "the run was interrupted";
-  const bool counts_tokens = gate.metric == Metric::tpot || gate.metric == Metric::tokens;
+  const bool counts_tokens = gate.metric == Metric::tpot || gate.metric == Metric::tokens ||
+                             (gate.metric == Metric::goodput && has_gate(options.gates, Metric::tpot));
   return counts_tokens && figures.without_usage > 0 ? "chunks stand in for tokens, and may be fewer" : "";
 }
 
-void decide(GateResult& result, const Stage& stage) {
+void decide(GateResult& result, const Stage& stage, const Options& options) {
   if (!result.observed) return;
   const bool is_met = result.gate.allows(*result.observed);
   const bool is_pace = result.gate.metric == Metric::tpot || result.gate.metric == Metric::itl;
-  if (!is_met) result.doubt = excuse_for(result, stage);
+  if (!is_met && result.doubt.empty()) result.doubt = excuse_for(result, stage, options);
   if (is_met && is_pace && stage.has_doubt("load.buffered")) result.doubt = "buffering hides the pace of the tokens";
   result.status = !result.doubt.empty() ? Status::unknown : is_met ? Status::pass : Status::fail;
 }
@@ -138,17 +164,37 @@ void judge(Stage& stage, const Options& options, const Calibration& calibration,
   stage.figures = summarize(stage.traffic, options.gates, calibration.overhead_tokens);
   stage.server = server_side(stage.watched);
   stage.gpus = gpu_side(stage.watched);
-  stage.doubts = doubts_about(stage);
+  stage.doubts = doubts_about(stage, options);
   stage.gates.clear();
   for (const Gate& gate : options.gates)
-    decide(stage.gates.emplace_back(observe(gate, stage.figures, reference)), stage);
+    decide(stage.gates.emplace_back(observe(gate, stage, reference)), stage, options);
+}
+
+Trial trial_of(const Stage& stage) {
+  bool is_too_much = stage.has_doubt("load.held-back") || stage.has_doubt("load.backlog");
+  bool is_open = false;
+  for (const GateResult& result : stage.gates) {
+    if (is_throughput(result.gate.metric)) continue;
+    if (result.status == Status::fail) return Trial::missed;
+    // A search closes in on the limit, where a trace of lag can explain any miss. Such a load is not one to promise.
+    is_too_much = is_too_much || result.is_over();
+    is_open = is_open || result.status == Status::unknown;
+  }
+  const auto is_of_load = [](const Finding& doubt) {
+    return doubt.id == "load.held-back" || doubt.id == "load.backlog" || doubt.id == "load.unfilled";
+  };
+  if (is_too_much && std::ranges::all_of(stage.doubts, is_of_load)) return Trial::missed;
+  return is_open || !stage.doubts.empty() ? Trial::undecided : Trial::met;
 }
 
 std::vector<Finding> gate_findings(const Stage& stage) {
   std::vector<Finding> findings;
   for (const GateResult& result : stage.gates) {
     findings.push_back(gate_finding(result));
-    if (result.status == Status::unknown || result.gate.metric == Metric::quality) findings.back().fix.clear();
+    // Less load mends only what load can cause.
+    const bool is_of_load = result.gate.metric != Metric::quality && result.gate.metric != Metric::regression &&
+                            !is_throughput(result.gate.metric) && stage.figures.succeeded > 0;
+    if (result.status == Status::unknown || !is_of_load) findings.back().fix.clear();
     // A miss that the whole interval shares needs no more requests.
     const std::optional<double>& best_case = result.gate.is_ceiling() ? result.interval.low : result.interval.high;
     const bool is_settled = best_case && !result.gate.allows(*best_case);

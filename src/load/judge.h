@@ -1,5 +1,6 @@
 #pragma once
 
+#include "load/capacity.h"
 #include "load/reference.h"
 #include "load/stage.h"
 
@@ -10,5 +11,8 @@ void judge(Stage& stage, const Options& options, const Calibration& calibration,
 
 /// One for each gate, and a warning for each that had too few requests.
 std::vector<Finding> gate_findings(const Stage& stage);
+
+/// What a search makes of a stage. Too little load misses a floor on throughput, so it steers by the other gates.
+Trial trial_of(const Stage& stage);
 
 }  // namespace onpar::load

@@ -41,7 +41,7 @@ struct Options {
   std::optional<Trace> trace;
   double speed = 1;
   uint64_t seed = 0;
-  double temperature = 0;
+  std::optional<double> temperature = 0;  ///< Empty leaves it to the server.
   std::string extra_body = "{}";
 
   double timeout_ms = 600'000;
@@ -55,6 +55,7 @@ struct Options {
   std::optional<double> gpus;
   std::map<std::string, std::string> labels;
 
+  [[nodiscard]] bool has_own_prompts() const { return trace && trace->entries.front().prompt; }
   [[nodiscard]] bool replays_times() const { return trace && trace->is_timed && !level.concurrency && !level.rate; }
 };
 

@@ -31,12 +31,19 @@ std::string traffic_text(const Options& options) {
 
 std::string missed_gates(const Stage& stage) {
   std::vector<std::string> missed;
+  const bool has_failed = stage.verdict() == Verdict::fail;
   for (const GateResult& result : stage.gates) {
-    if (result.status != Status::fail) continue;
+    if (has_failed ? result.status != Status::fail : !result.is_over()) continue;
     missed.push_back(fmt::format("{} is {} against a limit of {}", result.gate.figure(),
                                  result.gate.format(*result.observed), result.gate.format(result.gate.limit)));
   }
-  return missed.empty() ? "the rate was held back" : listed(missed, 3);
+  if (!missed.empty()) return listed(missed, 3);
+  return stage.has_doubt("load.held-back") ? "the rate was held back" : "the server fell ever further behind";
+}
+
+/// Whether the server is to blame for a stage's miss.
+bool is_overloaded(const Stage& stage) {
+  return stage.verdict() == Verdict::fail || (stage.has_doubt("load.backlog") && !stage.has_doubt("load.held-back"));
 }
 
 /// The stage at the least load that was too much.
@@ -48,6 +55,10 @@ Finding capacity_finding(const Run& run, const Options& options) {
   using enum Capacity::Ending;
   const auto& [ending, met, missed] = *run.capacity;
   const std::string why = missed ? missed_gates(*first_miss(run)) : "";
+  if (ending == none && first_miss(run)->verdict() != Verdict::fail) {
+    return finding("load.capacity", Status::unknown,
+                   fmt::format("The capacity is unknown: even at {}, {}.", load_text(*missed, options), why));
+  }
   if (ending == none) {
     return finding("load.capacity", Status::fail,
                    fmt::format("No load meets every gate: even at {}, {}.", load_text(*missed, options), why));
@@ -64,17 +75,25 @@ Finding capacity_finding(const Run& run, const Options& options) {
                    fmt::format("No load meets every gate: at {}, the most that the others allow, {}.",
                                load_text(*met, options), missed_gates(best)));
   }
+  if (best.verdict() == Verdict::unknown) {
+    return finding(
+        "load.capacity", Status::unknown,
+        fmt::format(
+            "The capacity is unknown: at {}, the most that the other gates allow, the throughput could not be judged.",
+            load_text(*met, options)));
+  }
+  const bool is_floor = ending == ceiling || !is_overloaded(*first_miss(run));
   const std::string tokens = format_count(std::llround(best.figures.per_second(best.figures.output_tokens)));
   return finding("load.capacity", Status::pass,
-                 fmt::format("The capacity is {}{}, for {} output tokens a second. {}.",
-                             ending == ceiling ? "at least " : "", load_text(*met, options), tokens,
+                 fmt::format("The capacity is {}{}, for {} output tokens a second. {}.", is_floor ? "at least " : "",
+                             load_text(*met, options), tokens,
                              ending == ceiling ? "The search goes no higher"
                                                : fmt::format("At {}, {}", load_text(*missed, options), why)));
 }
 
 std::optional<Finding> limit_finding(const Stage& stage) {
   const std::optional<Limit> limit = limit_of(stage);
-  if (!limit || limit->resource == "client" || stage.verdict() != Verdict::fail) return std::nullopt;
+  if (!limit || limit->resource == "client" || !is_overloaded(stage)) return std::nullopt;
   Finding found =
       finding("load.limit", Status::warn, fmt::format("{} That was at {}.", limit->reason, level_text(stage.level)),
               std::string(limit->resource));
@@ -94,6 +113,19 @@ std::optional<Finding> changed_answers(const Stage& stage, const Reference& refe
   return finding("load.answers", Status::warn,
                  fmt::format("{} of {} differ from the reference's, at temperature 0.", format_count(different),
                              counted(compared, "answer")));
+}
+
+/// A server that reports its cache hits is judged by them instead.
+std::optional<Finding> repeated_prompts(const Stage& stage, const Options& options, const Reference& reference) {
+  const bool judges_speed = has_latency_gate(options.gates) || has_gate(options.gates, Metric::regression);
+  const bool reports_hits = stage.figures.cached_tokens || (stage.server && stage.server->cache_hit_share);
+  const auto is_repeated = [&](const Record& record) { return matches(record, reference).has_value(); };
+  if (!judges_speed || reports_hits || stage.repeats > 0 || std::ranges::none_of(stage.traffic.records, is_repeated)) {
+    return std::nullopt;
+  }
+  return finding("load.prefix-cache", Status::warn,
+                 "The reference run sent the same prompts. If they were still in the server's cache, time to the first "
+                 "token looks better than it is.");
 }
 
 std::vector<Finding> reference_findings(const Run& run, const Options& options, const Reference& reference) {
@@ -119,6 +151,7 @@ std::vector<Finding> reference_findings(const Run& run, const Options& options, 
     findings.push_back(
         finding("load.reference", Status::warn, "The reference run did not pass.", reference.input.name));
   }
+  if (const auto repeated = repeated_prompts(main_stage(run), options, reference)) findings.push_back(*repeated);
   const std::optional<Finding> answers = changed_answers(main_stage(run), reference);
   if (answers && options.temperature == 0) findings.push_back(*answers);
   return findings;
@@ -148,7 +181,7 @@ Setup setup_of(const Run& run, const Options& options) {
   Setup setup{{"url", options.endpoint.address.shown()},
               {"model", options.model},
               {"traffic", traffic_text(options)},
-              {"temperature", fmt::format("{:g}", options.temperature)}};
+              {"temperature", options.temperature ? fmt::format("{:g}", *options.temperature) : "the server's own"}};
   if (options.level.rate && options.arrivals != Arrivals::poisson) {
     setup["arrivals"] = options.arrivals == Arrivals::bursty ? fmt::format("bursty, of shape {:g}", options.burstiness)
                                                              : std::string(name_of(options.arrivals));
@@ -170,7 +203,7 @@ Setup setup_of(const Run& run, const Options& options) {
 }
 
 std::vector<Difference> differences(const Run& run, const Reference& reference) {
-  std::vector<Difference> all = differences(main_stage(run).figures, reference);
+  std::vector<Difference> all = differences(main_stage(run), reference);
   // Searches end at different loads, each with its latencies just inside the gates.
   if (run.capacity || reference.capacity)
     std::erase_if(all, [](const Difference& each) { return each.figure != "tokens"; });
@@ -188,7 +221,7 @@ Outcome outcome_of(const Run& run, const Options& options, const Reference* refe
   append(findings, warnings_about(stage));
   const Stage* overloaded = first_miss(run);
   if (const auto limit = limit_finding(overloaded != nullptr ? *overloaded : stage)) findings.push_back(*limit);
-  if (!run.server.lists_model && !run.server.models.empty()) {
+  if (run.server.lacks_model()) {
     findings.push_back(finding("load.model", Status::warn,
                                fmt::format("The server lists {}, and not this name.", listed(run.server.models)),
                                options.model));

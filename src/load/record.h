@@ -59,6 +59,7 @@ struct Traffic {
   std::map<Failure, std::string> messages;  ///< The first of each kind, with no secret in it.
   double busiest_loop_share = 0;            ///< Of one core.
   int64_t loops = 0;
+  int64_t unsent = 0;  ///< Requests that were due, and still had no slot long after the end.
   bool was_stopped = false;
 };
 

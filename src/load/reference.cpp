@@ -37,14 +37,13 @@ void read_latencies(const Json& figures, Reference& reference) {
 
 /// Where a sample is too small for an upper end, its own figure stands in, and the other run must clear that.
 bool is_clear_of(const Measured& higher, const Measured& lower) {
-  return higher.interval.low && *higher.interval.low > lower.interval.high.value_or(lower.value) &&
-         higher.value - lower.value > least_change_ms;
+  return higher.interval.low && *higher.interval.low > lower.interval.high.value_or(lower.value);
 }
 
 Difference difference_of(std::string figure, double before, double now, double loss, bool is_clear) {
-  const bool counts = is_clear && std::abs(loss) > least_change;
   using enum Difference::Kind;
-  return {std::move(figure), before, now, loss, !counts ? same : loss > 0 ? worse : better};
+  if (std::abs(loss) <= least_change) return {std::move(figure), before, now, loss, same};
+  return {std::move(figure), before, now, loss, !is_clear ? unclear : loss > 0 ? worse : better};
 }
 
 }  // namespace
@@ -89,7 +88,9 @@ std::optional<bool> matches(const Record& record, const Reference& reference) {
   return found->second == record.answer_digest;
 }
 
-std::vector<Difference> differences(const Figures& figures, const Reference& reference) {
+std::vector<Difference> differences(const Stage& stage, const Reference& reference) {
+  const Figures& figures = stage.figures;
+  const bool is_trusted = !stage.has_doubt("load.client-lag");
   std::vector<Difference> all;
   for (const Metric metric : {Metric::ttft, Metric::tpot, Metric::itl, Metric::e2e}) {
     const Distribution& latency = figures.latency(metric);
@@ -98,17 +99,20 @@ std::vector<Difference> differences(const Figures& figures, const Reference& ref
       if (found == reference.figures.end() || latency.count() == 0) continue;
       const Measured& before = found->second;
       const Measured now{latency.quantile(quantile), latency.quantile_interval(quantile)};
-      all.push_back(difference_of(found->first, before.value, now.value, now.value / before.value - 1,
-                                  is_clear_of(now, before) || is_clear_of(before, now)));
+      const double loss = std::abs(now.value - before.value) > least_change_ms ? now.value / before.value - 1 : 0;
+      all.push_back(difference_of(found->first, before.value, now.value, loss,
+                                  is_trusted && (is_clear_of(now, before) || is_clear_of(before, now))));
     }
   }
-  if (const auto found = reference.figures.find(std::string(throughput)); found != reference.figures.end()) {
+  // On a schedule, the throughput is what the client offered and says nothing of the server.
+  const auto found = reference.figures.find(std::string(throughput));
+  if (found != reference.figures.end() && stage.level.concurrency && !stage.level.rate) {
     // Throughput has no interval of its own, so it takes that of the time a request needs.
     const Interval time = figures.latency(Metric::e2e).mean_interval();
     const double noise = time.high > 0 ? 1.5 * (*time.high - *time.low) / (*time.high + *time.low) : 1;
     const double now = figures.per_second(figures.output_tokens);
     const double loss = 1 - now / found->second.value;
-    all.push_back(difference_of(found->first, found->second.value, now, loss, std::abs(loss) >= noise));
+    all.push_back(difference_of(found->first, found->second.value, now, loss, is_trusted && std::abs(loss) >= noise));
   }
   return all;
 }

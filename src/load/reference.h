@@ -41,17 +41,17 @@ std::vector<std::string> answer_digests(const Traffic& traffic);
 std::optional<bool> matches(const Record& record, const Reference& reference);
 
 struct Difference {
-  enum class Kind { same, better, worse };
+  enum class Kind { same, better, worse, unclear };
 
   std::string figure;
   double before = 0;
   double now = 0;
-  double loss = 0;  ///< As a fraction of `before`. A gain is below 0.
+  double loss = 0;  ///< As a fraction of `before`. A gain is below 0, and half a millisecond is nothing.
   Kind kind = Kind::same;
 };
 
-/// A difference counts when it is over 5% and outside both runs' intervals.
-std::vector<Difference> differences(const Figures& figures, const Reference& reference);
+/// A difference counts when it is over 5% and outside both runs' intervals. Inside them it is unclear.
+std::vector<Difference> differences(const Stage& stage, const Reference& reference);
 Difference capacity_difference(double before, double now);
 
 struct Change {

@@ -1,5 +1,8 @@
 #include "load/reply.h"
 
+#include <algorithm>
+#include <span>
+
 #include "base/text.h"
 
 namespace onpar::load {
@@ -41,9 +44,14 @@ void ReplyReader::take_event(const EventStream::Event& event, double now_ms) {
     return;
   }
   const std::optional<Chunk> chunk = parser_.parse(data);
+  if (!chunk && event.is_aside) return;
   if (!chunk) return fail(Failure::bad_json, "");
   if (chunk->error) return fail(Failure::stream_error, *chunk->error);
-  if (chunk->has_tokens()) take_tokens(*chunk, now_ms);
+  if (chunk->has_tokens()) {
+    take_tokens(*chunk, now_ms);
+  } else if (chunk->has_blank_text && reply_.chunks > 0 && !has_finish_reason_) {
+    blanks_ms_.push_back(now_ms);
+  }
 
   // Special tokens have no text, but a count that rises shows them. Counts are running totals, so the last one holds.
   if (chunk->usage.output > reply_.usage.output) progress_ms_ = now_ms;
@@ -56,13 +64,28 @@ void ReplyReader::take_event(const EventStream::Event& event, double now_ms) {
   has_finish_reason_ = has_finish_reason_ || !chunk->finish_reason.empty();
 }
 
-void ReplyReader::take_tokens(const Chunk& chunk, double now_ms) {
+void ReplyReader::time_chunk(double now_ms) {
   if (reply_.chunks++ == 0) {
     reply_.first_ms = now_ms;
   } else {
     reply_.gaps_ms.push_back(static_cast<float>(now_ms - reply_.last_ms));
   }
-  reply_.last_ms = progress_ms_ = now_ms;
+  reply_.last_ms = now_ms;
+}
+
+/// A model that is driven past its end may go on in special tokens, which have no text. They are in the server's count,
+/// so to leave out their time would flatter tpot. A blank chunk or two that the count cannot cover is only a trailer.
+void ReplyReader::count_blank_ending() {
+  constexpr ptrdiff_t fewest = 4;
+  const ptrdiff_t tokens = std::min<ptrdiff_t>(std::ssize(blanks_ms_), reply_.usage.output - reply_.chunks);
+  if (tokens < std::max(fewest, std::ssize(blanks_ms_) - 1)) return;
+  for (const double ms : std::span(blanks_ms_).first(tokens)) time_chunk(ms);
+}
+
+void ReplyReader::take_tokens(const Chunk& chunk, double now_ms) {
+  time_chunk(now_ms);
+  progress_ms_ = now_ms;
+  blanks_ms_.clear();
   for (const std::string_view text : {chunk.reasoning, chunk.content, chunk.tool_name, chunk.tool_arguments}) {
     reply_.digest = digest_of(text, reply_.digest);
   }
@@ -101,6 +124,7 @@ Reply ReplyReader::finish(Failure transport, std::string_view detail, double now
     if (reply_.failure == Failure::bad_json) reply_.failure = Failure::cut_short;
   }
   judge_ending();
+  count_blank_ending();
   if (reply_.usage.output == 0 && reply_.chunks > 0) reply_.usage.output = -1;  // A gateway's placeholder.
   if (reply_.usage.input == 0) reply_.usage.input = -1;
   return std::move(reply_);

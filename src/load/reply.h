@@ -12,7 +12,7 @@
 
 namespace onpar::load {
 
-/// What came back for one request. Only chunks that carry content, reasoning or a tool call are timed and counted.
+/// What came back for one request. Only chunks that carry tokens are timed and counted.
 struct Reply {
   Failure failure = Failure::none;
   int status = 0;
@@ -53,6 +53,8 @@ class ReplyReader {
 
  private:
   void take_event(const EventStream::Event& event, double now_ms);
+  void time_chunk(double now_ms);
+  void count_blank_ending();
   void take_tokens(const Chunk& chunk, double now_ms);
   void fail(Failure failure, std::string_view message);
   void judge_ending();
@@ -60,7 +62,8 @@ class ReplyReader {
   ChunkParser& parser_;
   EventStream stream_;
   Reply reply_;
-  std::string other_body_;  ///< The start of a body that is not declared to be a stream.
+  std::string other_body_;         ///< The start of a body that is not declared to be a stream.
+  std::vector<double> blanks_ms_;  ///< When each chunk of blank text came, since the last that had any.
   size_t bytes_ = 0;
   double progress_ms_ = 0;
   bool keeps_answer_;

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "load/doubts.h"
 #include "load/judge.h"
 #include "load/monitor.h"
 #include "load/schedule.h"
@@ -19,18 +20,7 @@ constexpr double most_rate_growth = 1024;
 constexpr double most_rate_fall = 16;
 
 constexpr int most_tries = 3;
-
-/// Too little load misses a floor on throughput, so a search steers by the other gates.
-Trial trial_of(const Stage& stage) {
-  if (stage.traffic.was_stopped) return Trial::undecided;
-  bool is_open = std::ranges::any_of(stage.doubts, [](const Finding& doubt) { return doubt.id != "load.held-back"; });
-  for (const GateResult& result : stage.gates) {
-    if (is_throughput(result.gate.metric)) continue;
-    if (result.status == Status::fail) return Trial::missed;
-    is_open = is_open || result.status == Status::unknown;
-  }
-  return is_open ? Trial::undecided : stage.has_doubt("load.held-back") ? Trial::missed : Trial::met;
-}
+constexpr int most_lengthenings = 10;
 
 std::string_view advice_for(Failure failure, const Options& options) {
   if (failure == Failure::unauthorized) {
@@ -52,7 +42,13 @@ class Runner {
                    format_count(connections_));
     }
     run_.server = ONPAR_TRY(ask_server(options_, host_, watcher_.is_stopped));
-    if (run_.server.resets) driver_.wrong_call().suspect_resets();
+    // A port that expects TLS, or forwards to nothing, resets whatever it is sent.
+    if (run_.server.resets) driver_.wrong_call().suspect(Failure::reset);
+    // Some gateways answer for a model that they lack with a 5xx, or with an error inside a 200.
+    if (run_.server.lacks_model()) {
+      driver_.wrong_call().suspect(Failure::server_error);
+      driver_.wrong_call().suspect(Failure::stream_error);
+    }
     sources_ = ONPAR_TRY(sources_for(options_, host_.is_local()));
     if (const std::optional<double> tokens = Workload::asked_input_tokens(options_)) {
       run_.calibration = calibrate(*tokens, [this](int64_t words) { return count_tokens(words); });
@@ -103,9 +99,9 @@ class Runner {
   Stage& measure(const Workload& workload, Level level) {
     const int64_t number = std::ssize(run_.stages);
     // The user's prompts go on from where the last stage stopped. A trace of lengths starts over, with new text.
-    const bool has_own_prompts = options_.trace && options_.trace->entries.front().prompt;
+    const bool has_own_prompts = options_.has_own_prompts();
     const int64_t first_place = has_own_prompts ? places_used_ : 0;
-    Schedule schedule = schedule_for(options_, level, number, connections_);
+    Schedule schedule = schedule_for(options_, level, number, connections_, least_requests_);
     schedule.request = [&](int64_t index) { return workload.request(number, first_place + index); };
 
     Monitor monitor(sources_);
@@ -126,22 +122,29 @@ class Runner {
     const SearchRange range = rate ? SearchRange{*rate, *rate / most_rate_fall, *rate * most_rate_growth, false}
                                    : SearchRange{slots, 1, most_slots, true};
     run_.capacity = find_capacity(range, [&](double load, bool confirms) {
-      const Level level = rate ? Level{options_.level.concurrency, load} : Level{std::llround(load)};
-      for (int tries = 1;; ++tries) {
-        Stage& stage = measure(workload, level);
-        stage.is_confirmation = confirms;
-        const Trial trial = driver_.wrong_call().is_likely() ? Trial::undecided : trial_of(stage);
-        // Lag can be a passing thing, and is not worth a whole search.
-        const bool may_pass = stage.has_doubt("load.client-lag") && !stage.traffic.was_stopped;
-        if (trial != Trial::undecided || !may_pass || tries == most_tries) return trial;
-      }
+      return try_level(workload, rate ? Level{options_.level.concurrency, load} : Level{std::llround(load)}, confirms);
     });
+  }
+
+  Trial try_level(const Workload& workload, Level level, bool confirms) {
+    if (level.rate && confirms) least_requests_ = std::max(least_requests_, fewest_to_show_backlog);
+    for (int lagged = 0, lengthened = 0;;) {
+      Stage& stage = measure(workload, level);
+      stage.is_confirmation = confirms;
+      if (driver_.wrong_call().is_likely() || stage.traffic.was_stopped) return Trial::undecided;
+      if (const Trial trial = trial_of(stage); trial != Trial::undecided) return trial;
+      // Lag can be a passing thing, and a run that was too short can be made longer. Neither is worth a whole search.
+      if (stage.has_doubt("load.client-lag") && ++lagged < most_tries) continue;
+      const bool is_short = level.rate && stage.doubts.size() == 1 && stage.has_doubt("load.unfilled");
+      if (!is_short || ++lengthened > most_lengthenings) return Trial::undecided;
+      least_requests_ = 2 * std::ssize(stage.traffic.records);
+    }
   }
 
   [[nodiscard]] tl::unexpected<Error> wrong_call() const {
     const auto& [failure, message] = *first_failure_;
     const ServerInfo& server = run_.server;
-    const bool hints_at_model = !server.lists_model && !server.models.empty();
+    const bool hints_at_model = server.lacks_model();
     return error("{}: the request {}{}{}{}{}{}", options_.endpoint.address.shown(), meaning_of(failure),
                  message.empty() ? "" : ": ", message, message.ends_with('.') ? "" : ".",
                  hints_at_model ? fmt::format(" The server lists {}.", listed(server.models)) : "",
@@ -158,6 +161,7 @@ class Runner {
   Run run_;
   int64_t probes_ = 0;
   int64_t places_used_ = 0;
+  int64_t least_requests_ = 0;
   std::optional<std::pair<Failure, std::string>> first_failure_;
 };
 

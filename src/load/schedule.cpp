@@ -43,16 +43,19 @@ int64_t count_for(const Options& options, Level level) {
 
 }  // namespace
 
-Schedule schedule_for(const Options& options, Level level, int64_t stage, int64_t connections) {
+Schedule schedule_for(const Options& options, Level level, int64_t stage, int64_t connections, int64_t least) {
   if (options.replays_times()) {
     Schedule schedule = replay(options);
     schedule.slots = connections;
     return schedule;
   }
-  Schedule schedule{.count = count_for(options, level), .slots = level.concurrency.value_or(connections)};
+  Schedule schedule{.count = std::max(count_for(options, level), std::min(least, most_requests)),
+                    .slots = level.concurrency.value_or(connections)};
   if (level.rate) {
     schedule.due_ms = arrival_times(options.arrivals, options.burstiness, *level.rate, schedule.count,
                                     Random({options.seed, for_arrivals, static_cast<uint64_t>(stage)}));
+    // Behind a cap, the requests that are overdue could take many times the duration to send.
+    if (options.duration_ms && level.concurrency) schedule.until_ms = schedule.due_ms.back() + options.stall_ms;
   } else {
     schedule.until_ms = options.duration_ms;
   }

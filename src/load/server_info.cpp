@@ -8,7 +8,7 @@ namespace onpar::load {
 
 Result<ServerInfo> ask_server(const Options& options, const Host& host, const std::function<bool()>& is_stopped) {
   const Endpoint& endpoint = options.endpoint;
-  const Redactor redact(options.key, endpoint.address);
+  const Redactor redact(options.key, endpoint.address, options.extra_body);
   const auto patience =
       std::chrono::milliseconds(std::lround(std::min({options.timeout_ms, options.stall_ms, 10'000.0})));
   const auto get = [&](std::string path) {

@@ -15,6 +15,8 @@ struct ServerInfo {
   bool lists_model = false;
   bool resets = false;   ///< Whether it dropped the connection when asked.
   std::string software;  ///< Such as "vllm 0.11.2".
+
+  [[nodiscard]] bool lacks_model() const { return !lists_model && !models.empty(); }
 };
 
 /// An error only if there is no server to talk to.

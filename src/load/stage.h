@@ -18,6 +18,9 @@ struct GateResult {
   int64_t samples = 0;
   int64_t samples_needed = 0;  ///< To bound the figure.
   std::string doubt;           ///< Why it is unknown.
+
+  /// Whether the figure is beyond its limit, whoever is to blame.
+  [[nodiscard]] bool is_over() const { return observed && !gate.allows(*observed); }
 };
 
 /// One stretch of traffic at one level: what was seen, and then what was made of it.

@@ -34,6 +34,9 @@ constexpr auto field_names = std::to_array<std::pair<std::string_view, Field>>({
     {"expected", Field::expected},
     {"expect", Field::expected},
     {"expectedtext", Field::expected},
+    {"expectedanswer", Field::expected},
+    {"expectedoutput", Field::expected},
+    {"expectedresponse", Field::expected},
     {"expectedjson", Field::expected_json},
     {"maxtokens", Field::cap},
     {"maxcompletiontokens", Field::cap},
@@ -77,6 +80,17 @@ Field field_named(std::string_view name) {
   std::erase_if(plain, [](char byte) { return byte < 'a' || byte > 'z'; });
   const auto* found = std::ranges::find(field_names, plain, &std::pair<std::string_view, Field>::first);
   return found == field_names.end() ? Field::other : found->second;
+}
+
+void UnusedNames::add(std::string_view name) {
+  constexpr size_t most = 100;
+  std::string quoted = fmt::format("'{}'", printable(shortened(name, 40)));
+  if (!name.empty() && names_.size() < most && std::ranges::count(names_, quoted) == 0)
+    names_.push_back(std::move(quoted));
+}
+
+void UnusedNames::tell(Input& input) const {
+  if (!names_.empty()) input.note += fmt::format("{}{} not used", input.note.empty() ? "" : "; ", listed(names_));
 }
 
 std::optional<int32_t> whole_tokens(double number) {

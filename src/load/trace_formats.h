@@ -12,6 +12,16 @@ enum class Field { time, input, output, blocks, prompt, messages, conversations,
 
 Field field_named(std::string_view name);
 
+/// What a file of prompts held that no request uses, so that nobody believes it was sent or checked.
+class UnusedNames {
+ public:
+  void add(std::string_view name);
+  void tell(Input& input) const;
+
+ private:
+  std::vector<std::string> names_;
+};
+
 /// JSON lines, or one array of objects.
 Result<Trace> read_json_trace(ByteSource& source, size_t most);
 

@@ -85,7 +85,7 @@ void read_conversation(const Json& turns, Record& record) {
   record.kind = "sharegpt";
   record.output = 0;
   for (size_t at = 0; turns.is_array() && at + 1 < turns.size(); ++at) {
-    const std::string speaker = text_at(turns[at], "from");
+    const std::string speaker = lower_case(trim(text_at(turns[at], "from")));
     const std::string question = text_at(turns[at], "value");
     if ((speaker != "human" && speaker != "user") || trim(question).empty()) continue;
     const size_t answer_bytes = text_at(turns[at + 1], "value").size();
@@ -138,13 +138,19 @@ Result<void> read_field(Field field, const Json& value, Record& record) {
   return {};
 }
 
-Result<Record> read_record(std::string_view text) {
+Result<Record> read_record(std::string_view text, UnusedNames& unused) {
   const Json json = ONPAR_TRY(parse_json(text));
   if (json.is_string()) return Record{.kind = "prompts", .prompt = {.json = compact(json)}};
   Record record;
   for (const auto& item : json.items()) {
     if (item.value().is_null()) continue;
-    ONPAR_TRY(about(shortened(item.key(), 40), read_field(field_named(item.key()), item.value(), record)));
+    const Field field = field_named(item.key());
+    const bool is_second_prompt = (field == Field::prompt || field == Field::messages) && !record.prompt.json.empty();
+    if (field == Field::other || is_second_prompt) {
+      unused.add(item.key());
+      continue;
+    }
+    ONPAR_TRY(about(shortened(item.key(), 40), read_field(field, item.value(), record)));
   }
   if (record.kind == "mooncake" && (!record.input || !record.output)) {
     return error("it has no prompt, messages or conversations, nor both input_length and output_length");
@@ -155,7 +161,7 @@ Result<Record> read_record(std::string_view text) {
 class JsonTrace {
  public:
   Result<void> add(std::string_view text) {
-    Record record = ONPAR_TRY(read_record(text));
+    Record record = ONPAR_TRY(read_record(text, unused_));
     if (trace_.input.kind.empty()) {
       trace_.input.kind = record.kind;
       trace_.is_timed = record.at_ms.has_value();
@@ -181,12 +187,14 @@ class JsonTrace {
   Trace finish(bool is_cut) {
     trace_.input.truncated = is_cut;
     if (empty_ > 0) trace_.input.note = counted(empty_, "record") + " with no question or no answer left out";
+    if (trace_.input.kind == "prompts") unused_.tell(trace_.input);
     return std::move(trace_);
   }
 
  private:
   Trace trace_;
   int64_t empty_ = 0;
+  UnusedNames unused_;
 };
 
 /// Whether a record that is open at the end of the file was cut there, and did not swallow the lines after it.

@@ -110,12 +110,23 @@ class TableReader {
     const std::vector<double> times = ONPAR_TRY(read_timestamps(times_, lines_, unit));
     for (size_t at = 0; at < times.size(); ++at) trace_.entries[at].at_ms = times[at];
     if (empty_ > 0) trace_.input.note = counted(empty_, "failed request") + " of no tokens left out";
+    if (has(Field::prompt)) unused_columns().tell(trace_.input);
     return std::move(trace_);
   }
 
  private:
   [[nodiscard]] tl::unexpected<Error> unclosed() const { return error("line {}: a quote is not closed", row_line_); }
   [[nodiscard]] bool has(Field field) const { return columns_[static_cast<size_t>(field)] != none; }
+
+  [[nodiscard]] UnusedNames unused_columns() const {
+    UnusedNames unused;
+    for (size_t column = 0; column < layout_.names.size(); ++column) {
+      const bool is_read =
+          std::ranges::count(columns_, column) > 0 && field_named(layout_.names[column]) != Field::messages;
+      if (!is_read) unused.add(layout_.names[column]);
+    }
+    return unused;
+  }
 
   [[nodiscard]] std::string_view cell(Field field) const {
     const size_t column = columns_[static_cast<size_t>(field)];
@@ -124,7 +135,10 @@ class TableReader {
 
   /// Empty rows, rules, a repeated header, totals and footnotes.
   [[nodiscard]] bool is_furniture() const {
-    if (has(Field::prompt)) return cell(Field::prompt).empty() || cells_ == layout_.names;
+    if (has(Field::prompt)) {
+      const std::string_view prompt = cell(Field::prompt);
+      return prompt.empty() || prompt == "```" || lower_case(prompt) == "total" || cells_ == layout_.names;
+    }
     const auto has_digit = [](std::string_view text) { return std::ranges::any_of(text, is_digit); };
     const auto filled = std::ranges::find_if_not(cells_, &std::string::empty);
     if (filled == cells_.end() || lower_case(*filled).starts_with("total")) return true;

@@ -29,7 +29,7 @@ Workload::Workload(const Options& options, Calibration calibration) : options_(o
   Json members{{"model", options.model},
                {"stream", true},
                {"stream_options", {{"include_usage", true}}},
-               {"temperature", options.temperature}};
+               {"temperature", options.temperature.value_or(0)}};
   opening_ = opening_of(members, extra);
   members["ignore_eos"] = true;
   fixed_opening_ = opening_of(members, extra);

@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "report/prometheus.h"
 #include "report/terminal.h"
+#include "report/wording.h"
 
 namespace onpar::report {
 namespace {
@@ -19,7 +20,12 @@ constexpr std::array<std::string_view, 4> latency_names{"ttft", "tpot", "itl", "
 
 std::string whole(double value) { return format_count(std::llround(std::clamp(value, -1e18, 1e18))); }
 std::string amount(double value) { return std::abs(value) >= 100 ? whole(value) : fmt::format("{:.3g}", value); }
-std::string percent(double share) { return fmt::format("{:g}%", std::round(share * 1e4) / 100); }
+/// Some is never shown as none, nor most as all.
+std::string percent(double share) {
+  if (share > 0 && share < 5e-5) return "<0.01%";
+  return share < 1 && share >= 1 - 5e-5 ? ">99.99%" : fmt::format("{:g}%", std::round(share * 1e4) / 100);
+}
+
 std::string rough_percent(double share) { return fmt::format("{:.0f}%", share * 100); }
 std::string per_second(double value) { return amount(value) + "/s"; }
 
@@ -60,6 +66,13 @@ std::string cost_text(const Json& cost) {
   if (!number_at(cost, "per_million_output_tokens")) return "unknown: no accepted token was counted";
   return clauses(cost, {{"per_million_output_tokens", amount, "{} for a million accepted output tokens"},
                         {"per_million_total_tokens", amount, "or {} counting their prompts too"}});
+}
+
+std::string stage_verdict(const Json& stage) {
+  const std::vector<std::string> doubts = strings_at(stage, "doubts");
+  std::string text = text_at(stage, "verdict");
+  if (text == "unknown" && !doubts.empty()) text += fmt::format(": {}", after(doubts.front(), ".").value_or(""));
+  return member(stage, "confirmation") == true ? text + " (second run)" : text;
 }
 
 std::string metric_label(std::string_view name, std::string_view value) {
@@ -132,7 +145,7 @@ Rows stages(const Json& figures) {
     rows.push_back({is_by_rate ? cell(stage, "rate", per_second) : cell(stage, "concurrency", whole),
                     cell(stage, "offered", whole), cell(stage, "failed", whole),
                     cell(stage, "output_tokens_per_s", amount), p95("ttft_ms"), p95("tpot_ms"), p95("e2e_ms"),
-                    text_at(stage, "verdict") + (member(stage, "confirmation") == true ? " (second run)" : "")});
+                    stage_verdict(stage)});
   }
   return rows;
 }

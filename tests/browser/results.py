@@ -80,6 +80,8 @@ def make_all():
         # From the fake libraries: four GPUs, of which one is slow.
         "bench": json.loads((ROOT / "tests/fuzz/seeds/report_page/bench.json").read_text()),
         "prove": saved("prove", "prove", "histogram", "--size", "1310720B", "--only", "count=17,1310720"),
+        # A search for capacity, against a loopback server of four slots.
+        "load": json.loads((ROOT / "tests/fuzz/seeds/report_page/load.json").read_text()),
         "generic": {"schema": "onpar.result/1", "command": "later", "verdict": "pass", "summary": "16% faster."}
         | {"later": {"speedup": 1.16, "kept": {"NCCL_MIN_NCHANNELS": "16"}, "trials": trials}},
     }

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <csignal>
+#include <mutex>
 #include <semaphore>
 
 #include <gmock/gmock.h>
@@ -159,6 +160,38 @@ TEST(Load, StopsEarlyOnAWrongCallWithTheServersMessage) {
   EXPECT_THAT(refusal_of({"load", port.url(), "--model", "m"}), HasSubstr("Connection refused"));
 }
 
+TEST(Load, StopsEarlyWhenAnUnlistedModelOnlyEverFails) {
+  const InferenceServer server([](Exchange& each) {
+    if (each.number % 2 == 0) return each.respond(500, R"({"error":"no such model"})");
+    each.event(R"({"error":"no such model"})");
+    each.end_stream();
+  });
+  EXPECT_THAT(refusal_of({"load", server.url(), "--model", "x", "--requests", "200"}), HasSubstr("no such model"));
+  EXPECT_LT(server.posts().size(), 100);
+  EXPECT_EQ(result_of(call(server, {"--requests", "10"}))["load"]["failed"], 10);
+}
+
+TEST(Load, KeepsToTheDurationBehindACap) {
+  const InferenceServer server([](Exchange& exchange) { exchange.wait_until(100), answer(exchange); });
+  const Json document = result_of(call(server, {"--rate", "1000", "--concurrency", "1", "--duration", "100ms",
+                                                "--stall", "2s", "--slo", "errors<=100%"}));
+  EXPECT_LE(server.posts().size(), 22);
+  EXPECT_THAT(text_at(finding_of(document, "load.held-back"), "summary"), HasSubstr("never sent"));
+}
+
+TEST(Load, TakesNoBurstForACapacity) {
+  std::mutex only_slot;
+  const InferenceServer server([&](Exchange& exchange) {
+    const std::scoped_lock lock(only_slot);
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    answer(exchange);
+  });
+  const Json document =
+      result_of(call(server, {"--find-capacity", "--rate", "4000", "--requests", "5", "--slo", "ttft.p95<=1min"}));
+  EXPECT_EQ(document["load"]["capacity"]["value"], nullptr);
+  EXPECT_EQ(document["verdict"], "unknown");
+}
+
 TEST(Load, KeepsTheKeyOutOfEverythingItWrites) {
   const Scratch scratch;
   const InferenceServer server(
@@ -270,6 +303,9 @@ TEST(Load, ChecksAnswersAgainstTheExpectedAndAgainstAReference) {
   result_of(call(server, {"--requests", "6", "-o", scratch.file("good")}));
   const Words again = call(server, {"--requests", "6", "--reference", scratch.file("good"), "--slo", "quality>=100%"});
   EXPECT_EQ(result_of(again)["load"]["quality"]["right"], 6);
+  const Json unset = result_of(call(server, {"--requests", "1", "--extra-body", R"({"temperature": null})"}));
+  EXPECT_THAT(server.posts().back().body, Not(HasSubstr("temperature")));
+  EXPECT_EQ(unset["load"]["answers"].size(), 0);
   has_drifted = true;
   EXPECT_THAT(result_of(again)["summary"], HasSubstr("quality is 50%"));
 }

@@ -178,6 +178,100 @@ TEST(Judge, WarnsOfABacklogAndOfAnAccidentalCache) {
       IsEmpty());
 }
 
+TEST(Judge, SpreadsLagOverTheTokensOfAnAnswer) {
+  const Stage late = stage_of(100, [](Record& record) { record.sent_ms += 20; });
+  EXPECT_EQ(judged(late, "tpot.p50<=12ms")["verdict"], "unknown");
+  EXPECT_EQ(judged(late, "tpot.p50<=8ms")["verdict"], "fail");
+}
+
+TEST(Judge, DoesNotFailAnInterruptedRunOnWhatEndedSoonest) {
+  const auto stopped = [](int failed) {
+    Stage stage = stage_of(200, [=](Record& record) {
+      record.failure = record.index < failed ? Failure::rate_limited : Failure::cancelled;
+    });
+    stage.traffic.was_stopped = true;
+    return judged(stage, "goodput>=99%")["verdict"];
+  };
+  EXPECT_EQ(stopped(2), "unknown");
+  EXPECT_EQ(stopped(3), "fail");
+}
+
+TEST(Judge, PassesNoLatencyAtAConcurrencyThatWasNeverReached) {
+  Stage stage = stage_of(10);
+  stage.level.concurrency = 64;
+  EXPECT_EQ(judged(stage, "ttft.p50<=1s")["verdict"], "unknown");
+  EXPECT_THAT(ids_with(judged(stage, "ttft.p50<=1s"), "warn"), IsEmpty());
+  EXPECT_THAT(ids_with(judged(stage), "warn"), ElementsAre("load.unfilled"));
+}
+
+TEST(Gates, NeverShowAMissAsTheLimitItself) {
+  const std::vector<Gate> gates = value_of(parse_gates("quality>=100%,errors<=1%,ttft.p95<=2s"));
+  EXPECT_EQ(gates[0].format(0.99996), "99.996%");
+  EXPECT_EQ(gates[1].format(0.01004), "1.004%");
+  EXPECT_EQ(gates[1].format(0.01), "1%");
+  EXPECT_EQ(gates[2].format(2003), "2003.000 ms");
+}
+
+Stage searched(Stage stage, Level level, std::string_view gates) {
+  stage.level = level;
+  judge(stage, {.finds_capacity = true, .gates = value_of(parse_gates(gates))}, {}, nullptr);
+  return stage;
+}
+
+TEST(Search, MeetsOnlyARateThatTheServerKeptUpWith) {
+  const Stage growing =
+      stage_of(90, [](Record& record) { slow_down(record, 10.0 * static_cast<double>(record.index)); });
+  EXPECT_EQ(trial_of(searched(stage_of(90), {.rate = 10}, "ttft.p95<=5s")), Trial::met);
+  EXPECT_EQ(trial_of(searched(growing, {.rate = 10}, "ttft.p95<=5s")), Trial::missed);
+  EXPECT_EQ(trial_of(searched(stage_of(90), {.rate = 1000}, "ttft.p95<=5s")), Trial::undecided);
+}
+
+TEST(Search, ClaimsNoMoreThanItShowed) {
+  const auto document_of = [](std::string_view gates, Capacity capacity) {
+    load::Run run{.capacity = capacity};
+    const auto late = [](Record& record) {
+      if (record.index % 10 == 0) record.sent_ms += 8, slow_down(record, 8);
+    };
+    if (capacity.highest_met) run.stages.push_back(searched(stage_of(100), {1}, gates));
+    run.stages.push_back(searched(stage_of(100, late), {2}, gates));
+    EXPECT_EQ(trial_of(run.stages.back()), Trial::missed);
+    return load_document(run, {}, nullptr);
+  };
+  using enum Capacity::Ending;
+  EXPECT_THAT(document_of("ttft.p95<=105ms", {found, 1, 2})["summary"], HasSubstr("is at least concurrency 1"));
+  EXPECT_EQ(document_of("ttft.p95<=105ms", {none, std::nullopt, 2})["verdict"], "unknown");
+  const load::Run burst{.stages = {searched(stage_of(90), {.rate = 1000}, "errors<=1%")}};
+  EXPECT_THAT(load_document(burst, {}, nullptr)["load"]["stages"][0]["doubts"].get<std::vector<std::string>>(),
+              ElementsAre("load.unfilled"));
+  const Json slow = document_of("ttft.p95<=105ms,tokens>=1000", {found, 1, 2});
+  EXPECT_EQ(slow["verdict"], "fail");
+  EXPECT_EQ(slow["load"]["capacity"]["value"], nullptr);
+}
+
+TEST(Reference, PassesNoLossThatItCannotJudge) {
+  Reference reference = value_of(reference_in(judged(stage_of(50)), {}));
+  const Json few =
+      judged(stage_of(1, [](Record& record) { slow_down(record, 900); }), "regression<=10%", {}, &reference);
+  EXPECT_EQ(few["verdict"], "unknown");
+  EXPECT_EQ(few["load"]["gates"][0]["observed"], 9);
+  EXPECT_EQ(few["load"]["comparison"]["figures"][0]["status"], "unclear");
+
+  const Json same = judged(stage_of(50), "regression<=10%", {}, &reference);
+  EXPECT_EQ(same["verdict"], "pass");
+  EXPECT_THAT(ids_with(same, "warn"), ElementsAre("load.prefix-cache"));
+  reference.verdict = "unknown";
+  EXPECT_EQ(judged(stage_of(50), "regression<=10%", {}, &reference)["verdict"], "unknown");
+}
+
+TEST(Reference, BlamesTheServerForNeitherLagNorTheLoadOffered) {
+  const Reference reference = value_of(reference_in(judged(stage_of(50)), {}));
+  const Stage late = stage_of(50, [](Record& record) { record.sent_ms += 40, slow_down(record, 40); });
+  EXPECT_THAT(ids_with(judged(late, "", {}, &reference), "warn"), IsEmpty());
+  Stage sparse = stage_of(50, [](Record& record) { record.usage.output = 4, record.last_ms -= 15; });
+  sparse.level = {.rate = 10};
+  EXPECT_THAT(ids_with(judged(sparse, "", {}, &reference), "warn"), IsEmpty());
+}
+
 TEST(Reference, TellsARegressionFromNoise) {
   const auto noisy = [](uint64_t seed, double extra_ms) {
     return stage_of(

@@ -127,6 +127,30 @@ TEST(Reply, TakesTheLastOfRunningCounts) {
   EXPECT_EQ(read_whole(token() + usage(0) + ending()).usage.output, -1);
 }
 
+TEST(Reply, TimesSpecialTokensThatTheServerCounted) {
+  const auto after_blanks = [](int blanks, int tokens) {
+    std::vector<Piece> pieces{{token(), 100}, {token(), 110}};
+    for (int blank = 1; blank <= blanks; ++blank) pieces.push_back({delta(R"("content":"")"), 110.0 + 10 * blank});
+    pieces.push_back({usage(tokens) + ending(), 900});
+    return read(pieces);
+  };
+  EXPECT_EQ(after_blanks(8, 10).last_ms, 190);
+  EXPECT_EQ(after_blanks(8, 10).gaps_ms, std::vector<float>(9, 10));
+  EXPECT_EQ(after_blanks(8, 9).last_ms, 180);
+  EXPECT_EQ(after_blanks(8, 2).last_ms, 110);
+  EXPECT_EQ(after_blanks(8, 6).last_ms, 110);
+  EXPECT_EQ(after_blanks(2, 10).last_ms, 110);
+}
+
+TEST(Reply, TakesNoPingOrUnsetErrorForAFault) {
+  for (const char* event :
+       {"event: ping\ndata: 2024-01-01 10:00:00", R"(data: {"error":false})", R"(data: {"error":""})"}) {
+    EXPECT_EQ(read_whole(token() + event + "\n\n" + ending()).failure, Failure::none) << event;
+  }
+  EXPECT_EQ(read_whole("event: ping\n\ndata: {oops\n\n").failure, Failure::bad_json);
+  EXPECT_EQ(read_whole("event: chunk\n" + token() + ending()).chunks, 1);
+}
+
 TEST(Reply, CountsToolCallsAsTokens) {
   const Reply reply = read({{delta(R"("tool_calls":[{"function":{"name":"f"}}])"), 5},
                             {delta(R"("tool_calls":[{"function":{"arguments":"{}"}}])") + ending(), 9}});

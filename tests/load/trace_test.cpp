@@ -116,6 +116,14 @@ TEST(Trace, ReadsPromptsInEachForm) {
             R"("Two\nlines, \"quoted\"" yes;"A 5\" nail" ;)");
 }
 
+TEST(Trace, SaysWhatItDoesNotUseOfThePrompts) {
+  EXPECT_EQ(rows_of("```csv\nprompt,Expected answer\n2+2?,4\nTotal,4\n```\n"), R"("2+2?" 4;)");
+  EXPECT_EQ(value_of(read("question,answer,text\n2+2?,4,x\n")).input.note, "'answer' and 'text' not used");
+  const std::string line = R"({"prompt": "2+2?", "text": "4", "tools": []})";
+  EXPECT_EQ(rows_of(line), R"("2+2?" ;)");
+  EXPECT_EQ(value_of(read(line + line)).input.note, "'text' and 'tools' not used");
+}
+
 TEST(Trace, NamesTheLineAndTheCause) {
   const std::string good = R"({"input_length": 1, "output_length": 1})"
                            "\n";
@@ -149,6 +157,19 @@ TEST(Quality, FindsWholeWordsAndNumbers) {
     EXPECT_FALSE(meets(four, answer)) << answer;
   }
   EXPECT_TRUE(meets({Expectation::Kind::text, "New York"}, "**new\nyork**"));
+}
+
+TEST(Quality, KnowsWordsAndCaseBeyondAscii) {
+  const auto finds = [](const char* wanted, const char* answer) {
+    return meets({Expectation::Kind::text, wanted}, answer);
+  };
+  EXPECT_TRUE(finds("München", "MÜNCHEN"));
+  EXPECT_TRUE(finds("да", "Да."));
+  EXPECT_TRUE(finds("巴黎", "首都是巴黎市"));
+  EXPECT_TRUE(finds("St John's", "St\u202FJohn\u2019s"));
+  EXPECT_FALSE(finds("да", "тогда нет"));
+  EXPECT_FALSE(finds("caf", "café"));
+  EXPECT_FALSE(finds("4", "\u22124"));
 }
 
 TEST(Quality, ComparesJsonByValue) {

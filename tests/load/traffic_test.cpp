@@ -42,7 +42,9 @@ TEST(Address, TakesTheRootItsV1OrTheEndpoint) {
 }
 
 TEST(Address, RedactsKeysAndTheirParts) {
-  const Redactor redact("sk-0123456789abcdef", value_of(parse_address("h/?code=open-sesame")));
+  const Redactor redact("sk-0123456789abcdef", value_of(parse_address("h/?code=open-sesame&bare-word")),
+                        R"({"api_key": "hunter2", "extra_headers": {"x": ["ticket"]}, "effort": "high"})");
+  EXPECT_EQ(redact("hunter2 ticket bare-word high"), "[redacted] [redacted] [redacted] high");
   EXPECT_EQ(redact("bad key sk-0123456789abcdef,\n sk-012345***, or open-sesame"),
             "bad key [redacted], [redacted]***, or [redacted]");
 }
@@ -80,6 +82,7 @@ TEST(Schedule, FollowsTheOptions) {
   Options options{.duration_ms = 2000, .speed = 2};
   EXPECT_EQ(schedule_for(options, {.rate = 30}, 0, 999).count, 60);
   EXPECT_EQ(schedule_for(options, {.concurrency = 4}, 0, 999).until_ms, 2000);
+  EXPECT_EQ(schedule_for(options, {.rate = 30}, 0, 999, 240).count, 240);
   options.trace = Trace{.is_timed = true, .entries = {{0}, {3000}, {4000}}};
   EXPECT_THAT(schedule_for(options, {}, 0, 999).due_ms, ElementsAre(0, 1500));
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "base/json.h"
 #include "base/text.h"
@@ -33,6 +34,12 @@ Table table_of(std::string alignment, load_parts::Rows rows) {
   return result;
 }
 
+/// On a narrow page the last column is out of sight, so the verdict goes second.
+Table judged_table(std::string alignment, load_parts::Rows rows) {
+  for (std::vector<std::string>& row : rows) std::rotate(row.begin() + 1, row.end() - 1, row.end());
+  return table_of(std::move(alignment), std::move(rows));
+}
+
 Headline headline(const Json& document) {
   const Json& figures = member(document, "load");
   Headline first;
@@ -52,7 +59,7 @@ Headline headline(const Json& document) {
     first.figures.push_back(
         {"Cost", figure_text(number_at(cost, "per_million_output_tokens")), "for a million accepted output tokens"});
   }
-  first.passages.push_back({"Gates", "", table_of("lrls", load_parts::gates(figures))});
+  first.passages.push_back({"Gates", "", judged_table("lsrl", load_parts::gates(figures))});
   return first;
 }
 
@@ -104,8 +111,20 @@ Markup titled(std::string_view title, const LineChart& chart) {
   return drawing.empty() ? drawing : element("h3", title) + drawing;
 }
 
+/// A later run at the same load replaces the one that it repeats.
+std::vector<const Json*> last_at_each_load(const Json& figures) {
+  std::map<std::pair<double, double>, const Json*> latest;
+  for (const Json& stage : array_at(figures, "stages")) {
+    latest[{amount_at(stage, "rate"), amount_at(stage, "concurrency")}] = &stage;
+  }
+  std::vector<const Json*> stages;
+  stages.reserve(latest.size());
+  for (const auto& [load, stage] : latest) stages.push_back(stage);
+  return stages;
+}
+
 Markup against_load(const Json& figures) {
-  const std::vector<const Json*> stages = items_of(figures, "stages");
+  const std::vector<const Json*> stages = last_at_each_load(figures);
   const std::string_view x = number_at(figures, "rate")          ? "rate"
                              : number_at(figures, "concurrency") ? "concurrency"
                                                                  : "requests_per_s";
@@ -116,7 +135,7 @@ Markup against_load(const Json& figures) {
     const std::vector<size_t> gates = gates_on(figures, latency);
     if (gates.empty() && (stages.size() < 2 || latency.name == "itl")) continue;
     LineChart chart{.unit = "ms", .x_name = x_name};
-    for (const auto& percentile : {std::pair{"p50", Paint::reference}, {"p95", Paint::ours}}) {
+    for (const auto& percentile : {std::pair{"p50", Paint::other}, {"p95", Paint::ours}}) {
       add_curve(
           stages, x, [&](const Json& stage) { return number_at(latency_in(stage, latency), percentile.first); },
           percentile.second, percentile.first, chart);
@@ -127,7 +146,7 @@ Markup against_load(const Json& figures) {
         const Json& judged = array_at(stage, "gates");
         return place < judged.size() ? number_at(judged[place], "observed") : std::nullopt;
       };
-      if (name != "p50" && name != "p95") add_curve(stages, x, observed, Paint::other, name, chart);
+      if (name != "p50" && name != "p95") add_curve(stages, x, observed, Paint::loss, name, chart);
     }
     draw_gates(figures, latency, chart);
     all += titled(latency.title, chart);
@@ -138,7 +157,7 @@ Markup against_load(const Json& figures) {
   add_curve(
       stages, x, [](const Json& stage) { return number_at(member(stage, "goodput"), "output_tokens_per_s"); },
       Paint::other, "Within the limits", chart);
-  return all + titled("Throughput", chart) + table(table_of("rrrrrrrl", load_parts::stages(figures)));
+  return all + titled("Throughput", chart) + table(judged_table("rlrrrrrr", load_parts::stages(figures)));
 }
 
 Markup distributions(const Json& figures) {
@@ -171,7 +190,7 @@ Markup over_time(const Json& figures) {
       add_curve(moments, "start_s", figure_at(line.key), line.paint, std::string(line.name), chart);
     return chart;
   };
-  LineChart ttft = chart_of("ms", {{"ttft_p50_ms", Paint::reference, "p50"}, {"ttft_p95_ms", Paint::ours, "p95"}});
+  LineChart ttft = chart_of("ms", {{"ttft_p50_ms", Paint::other, "p50"}, {"ttft_p95_ms", Paint::ours, "p95"}});
   draw_gates(figures, latencies[0], ttft);
   Markup all = titled(latencies[0].title, ttft) +
                titled("Throughput", chart_of("tokens a second", {{"output_tokens_per_s", Paint::ours, "Output"}})) +
@@ -193,7 +212,7 @@ Markup about_the_run(const Json& figures) {
 Markup charts(const Json& document) {
   const Json& figures = member(document, "load");
   return section("Latency against load", "", against_load(figures)) +
-         section("Against the reference", "", table(table_of("lrrrl", load_parts::comparison(figures)))) +
+         section("Against the reference", "", table(judged_table("llrrr", load_parts::comparison(figures)))) +
          section("Distributions", "Of the requests that succeeded.", distributions(figures)) +
          section("The run over time", "", over_time(figures)) + section("The run", "", about_the_run(figures));
 }
