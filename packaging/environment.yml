@@ -3,7 +3,7 @@ name: onpar
 channels: [conda-forge]
 dependencies:
   - ccache
-  - cmake
+  - cmake=3.31
   - gxx=14
   - make
   - ninja

@@ -70,6 +70,8 @@ class PortableTest(unittest.TestCase):
     def test_another_kind_of_file_fails(self):
         self.assertIn("is not a dynamically linked ELF file", check(__file__, 1))
 
-    def test_the_recorder_and_the_tuner_are_checked_in_the_release(self):
+    def test_every_library_that_the_release_holds_is_checked(self):
+        modules = sum(" MODULE " in file.read_text() for file in PROJECT.glob("src/*/CMakeLists.txt"))
+        self.assertGreaterEqual(modules, 2)
         for arch in ("x86_64", "aarch64"):
-            self.assertEqual(check(released(arch), 0).count("its library at"), 2)
+            self.assertEqual(check(released(arch), 0).count("its library at"), modules)
