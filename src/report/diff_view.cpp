@@ -30,6 +30,10 @@ std::string source_text(const Json& side) {
   return fmt::format("{}: {}", text_at(side, "source"), seal.empty() ? "not signed" : seal);
 }
 
+std::string path_text(const std::string& path, size_t most) {
+  return path.size() <= most ? path : "..." + path.substr(path.size() - most + 3);
+}
+
 std::vector<const Json*> main_changes(const Json& changes, size_t most) {
   std::vector<const Json*> order;
   for (const Json& change : changes) order.push_back(&change);
@@ -87,10 +91,7 @@ std::string diff_text(const Json& document, TerminalStyle style, size_t most_fig
   for (Table table : {change_table("Environment", array_at(diff, "environment")), winner_table(diff),
                       finding_table(diff), change_table("Figure", figures, most_figures)}) {
     if (table.rows.empty()) continue;
-    for (std::vector<std::string>& row : table.rows) {
-      // The end of a path names the figure.
-      if (row[0].size() > longest_path) row[0].replace(0, row[0].size() - longest_path + 3, "...");
-    }
+    for (std::vector<std::string>& row : table.rows) row[0] = path_text(row[0], longest_path);
     table.rows.insert(table.rows.begin(), table.heading);
     page.gap();
     page.table(table.alignment, table.rows);

@@ -16,6 +16,9 @@ std::string diff_text(const Json& document, TerminalStyle style, size_t most_fig
 /// One side's file, and whether it was a certificate and verified.
 std::string source_text(const Json& side);
 
+/// Cut at its start, since its end names the figure.
+std::string path_text(const std::string& path, size_t most);
+
 /// In their order if there are few, or else the main figures and the largest changes.
 std::vector<const Json*> main_changes(const Json& changes, size_t most);
 

@@ -28,14 +28,14 @@ Result<Json> read_stored(const std::string& path, std::string_view schema) {
 Result<std::string> make_folder(const std::string& path) {
   std::error_code failure;
   std::filesystem::create_directories(path, failure);
-  const std::string whole = failure ? "" : std::filesystem::canonical(path, failure).string();
+  std::string whole = failure ? "" : std::filesystem::canonical(path, failure).string();
   if (failure) return error("{}: cannot make the folder: {}", path, failure.message());
   return whole;
 }
 
 Result<void> write_script(const std::string& path, std::string_view text) {
   const mode_t earlier = umask(077);
-  const Result<void> written = write_file(path, text);
+  Result<void> written = write_file(path, text);
   umask(earlier);
   if (written && chmod(path.c_str(), 0700) != 0)
     return error("{}: cannot make it executable: {}", path, system_reason());

@@ -32,6 +32,12 @@ TEST(Reading, RanksMayPrintInAnyOrder) {
   EXPECT_EQ(difference_between(first, {}, true), HUGE_VAL);
 }
 
+TEST(Reading, RanksMayBeEndedAtDifferentSteps) {
+  const Losses whole{{1, {2, 3}}, {2, {4, 5}}, {3, {6, 7}}, {4, {8, 9}}};
+  EXPECT_EQ(difference_between(whole, {{1, {2, 3}}, {2, {5}}, {3, {7}}}, true), 0);
+  EXPECT_EQ(difference_between(whole, {{1, {2, 3}}, {2, {10}}, {3, {7}}}, true), 0.5);
+}
+
 TEST(Reading, ComparesTheNumbersOfAText) {
   EXPECT_DOUBLE_EQ(difference_between("a 1.0, b 4", "a 1.00, b 5"), 0.2);
   EXPECT_EQ(difference_between("a 1", "a -1"), HUGE_VAL);

@@ -81,7 +81,7 @@ Result<void> Journal::apply(std::span<const HostWrite> writes) {
     return error("earlier changes have not been put back: run `onpar tune restore`");
   ONPAR_TRY(save(writes));
   for (size_t index = 0; index < writes.size(); ++index) {
-    const Result<void> done = set(writes[index], writes[index].new_value);
+    Result<void> done = set(writes[index], writes[index].new_value);
     if (done) continue;
     // What was refused would be refused again on the way back, and so stay in the journal for ever.
     ONPAR_TRY(save(writes.first(index)));

@@ -39,6 +39,11 @@ constexpr std::array known_fixes{
     Fix{"NCCL_P2P_DISABLE", "0", Needs::symptom, "nccl.no-p2p"},
 };
 
+bool applies(const Fix& fix, const JobTraits& traits) {
+  return fix.needs == Needs::nothing || (fix.needs == Needs::gpu && traits.has_gpu) ||
+         (fix.needs == Needs::rdma && traits.has_rdma);
+}
+
 /// Such settings outlive the problem that they were copied for, so each that the job has is tried without.
 constexpr std::string_view leftovers =
     "CUDA_LAUNCH_BLOCKING CUDA_PROFILE COMPUTE_PROFILE NSIGHT_CUDA_DEBUGGER CUDA_AUTO_BOOST "
@@ -108,9 +113,7 @@ std::vector<Change> candidates(const JobRequest& request, const JobTraits& trait
   }
   for (const bool needs_symptom : {true, false}) {
     for (const Fix& fix : known_fixes) {
-      const bool applies = fix.needs == Needs::nothing || (fix.needs == Needs::gpu && traits.has_gpu) ||
-                           (fix.needs == Needs::rdma && traits.has_rdma);
-      if (needs_symptom ? is_shown(words(fix.symptoms)) : applies)
+      if (needs_symptom ? is_shown(words(fix.symptoms)) : applies(fix, traits))
         offer({std::string(fix.name), std::string(fix.value)});
     }
     for (const HostChange& each : host) {

@@ -12,9 +12,9 @@ constexpr std::string_view progress_schema = "onpar.tune-search/1";
 
 Result<Observation> observation_in(const Json& row) {
   for (int index = 0; index <= static_cast<int>(Ending::resumed); ++index) {
-    const Observation seen{static_cast<Ending>(index), number_at(row, "cost").value_or(0),
-                           number_at(row, "difference").value_or(0), number_at(row, "seconds").value_or(0),
-                           text_at(row, "reason")};
+    Observation seen{static_cast<Ending>(index), number_at(row, "cost").value_or(0),
+                     number_at(row, "difference").value_or(0), number_at(row, "seconds").value_or(0),
+                     text_at(row, "reason")};
     if (name_of(seen.ending) == text_at(row, "ending") && (seen.cost > 0 || seen.ending > Ending::rounded)) return seen;
   }
   return error("a trial in it is damaged. Remove the file to start anew");

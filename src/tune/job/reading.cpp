@@ -63,6 +63,20 @@ double relative_difference(double first, double second) {
   return std::abs(first - second) / std::max(std::abs(first), std::abs(second));
 }
 
+/// Ranks are ended at different steps, so one list may lack some. What it has must then be in the other.
+double difference_in_step(std::span<const double> fewer, std::span<const double> more) {
+  if (fewer.size() > more.size()) std::swap(fewer, more);
+  const size_t missing = more.size() - fewer.size();
+  double largest = 0;
+  for (size_t index = 0; index < fewer.size(); ++index) {
+    double nearest = unlike;
+    for (const double other : more.subspan(index, missing + 1))
+      nearest = std::min(nearest, relative_difference(fewer[index], other));
+    largest = std::max(largest, nearest);
+  }
+  return largest;
+}
+
 class LogReader {
  public:
   explicit LogReader(const JobRequest& request) : request_(request), steps_("trial", request.step_pattern) {}
@@ -155,13 +169,12 @@ Result<Reading> read_trial_log(ByteSource& log, const JobRequest& request) {
 double difference_between(const Losses& reference, const Losses& trial, bool cut) {
   if (reference.empty() != trial.empty() || (!cut && reference.size() != trial.size())) return unlike;
   size_t steps = std::min(reference.size(), trial.size());
-  if (cut && steps > 1) --steps;  // Some ranks may not have printed the last one.
+  if (cut && steps > 1) --steps;  // The two may hold the last one from different ranks.
   double largest = 0;
   auto theirs = trial.begin();
   for (auto ours = reference.begin(); steps > 0; --steps, ++ours, ++theirs) {
-    if (ours->first != theirs->first || ours->second.size() != theirs->second.size()) return unlike;
-    for (size_t index = 0; index < ours->second.size(); ++index)
-      largest = std::max(largest, relative_difference(ours->second[index], theirs->second[index]));
+    if (ours->first != theirs->first || (!cut && ours->second.size() != theirs->second.size())) return unlike;
+    largest = std::max(largest, difference_in_step(ours->second, theirs->second));
   }
   return largest;
 }

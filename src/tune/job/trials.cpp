@@ -95,7 +95,7 @@ Result<void> Trials::change_host(const Settings& settings) {
 }
 
 Result<TrialExit> Trials::run_and_restore(const TrialLaunch& launch) {
-  const Result<TrialExit> exit = run_trial_process(launch);
+  Result<TrialExit> exit = run_trial_process(launch);
   if (journal_ != nullptr) ONPAR_TRY(journal_->restore());
   return exit;
 }
@@ -187,7 +187,7 @@ Result<std::optional<Observation>> Trials::run(size_t number, const Settings& se
 Result<std::string> Trials::record(const std::string& name, const Settings& settings) {
   constexpr double recorder_grace_s = 30;
   const std::string place = fmt::format("{}/trials/{}", folder_, name);
-  const std::string recording = place + "/recording";
+  std::string recording = place + "/recording";
   std::error_code ignored;
   const Words recorder{fs::read_symlink("/proc/self/exe", ignored), "record", "-o", recording, "--"};
   JobRequest recorded = request_;  // A recorder sees only its own node, so under srun each task has one.

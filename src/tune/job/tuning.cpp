@@ -190,7 +190,7 @@ class JobTuner {
     for (const auto& [name, value] : settings) changed.push_back(Change{name, value}.text());
     surroundings_.show_progress(fmt::format("trial {}, {} of the budget left: {} {}", number,
                                             format_duration(1e3 * seconds_left()), name_of(phase), join(changed, " ")));
-    const std::optional<Observation> seen = ONPAR_TRY(trials_->run(number, settings));
+    std::optional<Observation> seen = ONPAR_TRY(trials_->run(number, settings));
     if (seen) progress_.observations.push_back(*seen);
     ONPAR_TRY(save_progress(tuning_.folder, progress_));
     return seen;

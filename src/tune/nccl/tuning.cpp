@@ -223,11 +223,12 @@ class NcclTuner {
   }
 
   [[nodiscard]] Gain overall_gain(const Duel& duel) const {
-    std::vector<double> older;
-    std::vector<double> newer;
-    for (const Times& times : duel.older) older.push_back(cost_of(times));
-    for (const Times& times : duel.newer) newer.push_back(cost_of(times));
-    return gain_between(older, newer);
+    const auto costs_of = [&](const std::vector<Times>& runs) {
+      std::vector<double> costs(runs.size());
+      std::ranges::transform(runs, costs.begin(), [&](const Times& times) { return cost_of(times); });
+      return costs;
+    };
+    return gain_between(costs_of(duel.older), costs_of(duel.newer));
   }
 
   /// Whether the variables, and the rules that suit them, are faster somewhere and slower nowhere.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "base/json.h"
 #include "base/text.h"
@@ -12,6 +13,7 @@ namespace onpar::report::html {
 namespace {
 
 constexpr size_t most_bars = 20;
+constexpr size_t longest_label = 38;
 constexpr size_t most_rows = 2000;
 
 Headline headline(const Json& document) {
@@ -28,10 +30,10 @@ Headline headline(const Json& document) {
 Markup largest_changes(const Json& figures) {
   BarChart chart{.unit = "% change", .legend = {{Paint::ours, "Changed"}, {Paint::idle, "Within the noise"}}};
   for (const Json* change : main_changes(figures, most_bars)) {
-    if (!number_at(*change, "percent")) continue;
-    const double percent = *number_at(*change, "percent");
+    const double percent = number_at(*change, "percent").value_or(0);
+    if (std::abs(percent) < 0.1) continue;
     const Paint paint = member(*change, "within_noise") == true ? Paint::idle : Paint::ours;
-    chart.bars.push_back({text_at(*change, "path"),
+    chart.bars.push_back({path_text(text_at(*change, "path"), longest_label),
                           fmt::format("{:+.1f}%", percent),
                           {{std::min(percent, 0.0), std::max(percent, 0.0), paint}}});
   }

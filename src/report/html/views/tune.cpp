@@ -62,6 +62,7 @@ Headline headline(const Json& document) {
          fmt::format("{}, {:+.0f}%", text_at(rule, "choice"), 100 * (amount_at(rule, "speedup") - 1))});
   }
   std::vector<std::string> notes = strings_at(tune, "notes");
+  std::erase_if(notes, [](const std::string& note) { return note.starts_with("Kept "); });  // The table has them.
   if (!kept.rows.empty() && !text_at(tune, "launcher").empty())
     notes.push_back(fmt::format("{} runs the job with it.", text_at(tune, "launcher")));
   if (!kept.rows.empty() || !notes.empty())
@@ -83,7 +84,7 @@ Bar gain_bar(std::string label, const Json& row) {
 Markup gains(const Json& tune) {
   BarChart chart{.unit = "% faster",
                  .legend = {{Paint::gain, "Faster"}, {Paint::loss, "Slower"}, {Paint::idle, "Inside the noise"}}};
-  Table changes{"lrl", {"Change", "Outcome", "Reason"}};
+  Table changes{"lll", {"Change", "Outcome", "Reason"}};
   for (const Json& cell : array_at(tune, "cells")) {
     if (number_at(cell, "low")) chart.bars.push_back(gain_bar(cell_text(cell, tune), cell));
   }
@@ -157,10 +158,10 @@ Markup trials(const Json& tune) {
         .stack(*value,
                settings.empty()                   ? Paint::reference
                : settings == member(tune, "kept") ? Paint::gain
-                                                  : Paint::other,
+                                                  : Paint::ours,
                settings_text(trial));
   }
-  chart.legend = {{Paint::reference, "Baseline"}, {Paint::gain, "What was kept"}, {Paint::other, "Anything else"}};
+  chart.legend = {{Paint::reference, "Baseline"}, {Paint::gain, "What was kept"}, {Paint::ours, "Anything else"}};
   return column_chart(chart) + folded(counted(std::ssize(all.rows), "trial"), table(all, 2000));
 }
 
