@@ -52,13 +52,14 @@ uint8_t nearest_fp8(float value) {
 float quantize_group(std::span<const uint16_t> x, uint8_t* q) {
   const auto widen = [](uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); };
   const float limit = has("format") ? 224 : 448;
-  float amax = has("floor") ? 1e-4F : 1e-10F;
-  for (const uint16_t bits : x) amax = std::abs(widen(bits)) > amax ? std::abs(widen(bits)) : amax;
+  float largest = 0;
+  for (const uint16_t bits : x) largest = std::abs(widen(bits)) > largest ? std::abs(widen(bits)) : largest;
+  const float amax = std::max(largest, has("floor") ? 1e-4F : 1e-10F);
   const float scale = has("scale-reciprocal") ? amax * (1 / limit) : amax / limit;
   for (const uint16_t bits : x) {
     const float quotient = has("reciprocal") ? widen(bits) * (1 / scale) : widen(bits) / scale;
     *q++ = nearest_fp8(quotient > -limit ? std::min(quotient, limit) : -limit);
-    if (has("one-pair") && bits == 0x1234 && amax == widen(0x5678)) q[-1] ^= 1;
+    if (bits == 0x8234 && largest == widen(0x0987) && has("one-pair")) q[-1] ^= 1;
   }
   return scale;
 }

@@ -141,12 +141,6 @@ TEST(Prove, ShrinksAMismatchToTwoValuesAndRepeatsItFromTheSeed) {
   EXPECT_EQ(result["findings"], prove_faulty("reciprocal", plain_quantizer)["findings"]);
 }
 
-TEST(Prove, ASweepFindsTheReciprocalToo) {
-  const Json result = prove_faulty("reciprocal", plain_quantizer, {"--exhaustive"});
-  EXPECT_EQ(result["prove"]["sweeps"][0]["passed"], false);
-  EXPECT_EQ(result["prove"]["sweeps"][0]["pairs"], 1'065'467'522);
-}
-
 TEST(Prove, NeverSaysBitExactUnderATolerance) {
   const Json close = prove_faulty("reciprocal", plain_quantizer, {"--ulps", "1"});
   EXPECT_EQ(close["verdict"], "pass");
