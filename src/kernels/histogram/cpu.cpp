@@ -39,8 +39,8 @@ void count_in_tables(const uint8_t* bytes, int64_t count, Counts& counts) {
 // have all those bits. The counts follow from these by inclusion and exclusion.
 #define ONPAR_PLANES __attribute__((target("avx512f,avx512bw,avx512vbmi2,avx512vpopcntdq,popcnt")))
 
-constexpr int64_t block = 512;
-constexpr int64_t batch = 16 * block;
+constexpr int64_t block = 2 * 512;  // Two at a time halve the stores to the sums, which were the limit.
+constexpr int64_t batch = 8 * block;
 
 struct Pile {
   alignas(64) std::array<uint8_t, batch + block + 64> bytes;
@@ -54,13 +54,12 @@ ONPAR_PLANES void deal(const uint8_t* bytes, int64_t ahead, std::array<Pile, 4>&
   for (int64_t at = 0; at < batch; at += 64) {
     const __m512i values = _mm512_loadu_si512(bytes + at);
     __builtin_prefetch(bytes + at + ahead, 0, 2);
-    const uint64_t top = _mm512_movepi8_mask(values);
-    const uint64_t next = _mm512_movepi8_mask(_mm512_add_epi8(values, values));
-    const std::array<uint64_t, 4> masks{~(top | next), ~top & next, top & ~next, top & next};
+    const __m512i tops = values & _mm512_set1_epi8(static_cast<char>(0xC0));
 #pragma GCC unroll 4
     for (int pile = 0; pile < 4; ++pile) {
-      const __m512i chosen = _mm512_mask_compress_epi8(values, masks[pile], values);
-      const int size = __builtin_popcountll(masks[pile]);
+      const __mmask64 mask = _mm512_cmpeq_epi8_mask(tops, _mm512_set1_epi8(static_cast<char>(pile << 6)));
+      const __m512i chosen = _mm512_mask_compress_epi8(values, mask, values);
+      const int size = __builtin_popcountll(mask);
       if (size <= 32) [[likely]] {  // The narrower store crosses half as many cache lines.
         _mm256_storeu_si256(reinterpret_cast<__m256i*>(ends[pile]), _mm512_castsi512_si256(chosen));
       } else {
@@ -89,7 +88,8 @@ ONPAR_PLANES inline void intersect(const __m512i* planes, __m512i* places) {
   for (unsigned set = 1; set < 8; ++set) places[set] = places[set & (set - 1)] & planes[std::countr_zero(set)];
 }
 
-ONPAR_PLANES void count_block(const uint8_t* bytes, Pile& pile) {
+/// The same for the low three and the high three planes of 512 bytes.
+[[gnu::always_inline]] ONPAR_PLANES inline void find_places(const uint8_t* bytes, __m512i* low, __m512i* high) {
   __m512i planes[8];
 #pragma GCC unroll 8
   for (int64_t row = 0; row < 8; ++row) planes[row] = _mm512_load_si512(bytes + 64 * row);
@@ -100,13 +100,20 @@ ONPAR_PLANES void count_block(const uint8_t* bytes, Pile& pile) {
 #pragma GCC unroll 3
   for (const int row : {0, 2, 4}) exchange<1>(planes[row], planes[row + 1], 0x55);
 
-  __m512i low[8];
-  __m512i high[8];
   intersect(planes, low);
   intersect(planes + 3, high);
-#pragma GCC unroll 64
-  for (int set = 0; set < 64; ++set) {
-    const __m512i found = _mm512_popcnt_epi64(high[set / 8] & low[set % 8]);
+}
+
+ONPAR_PLANES void count_block(const uint8_t* bytes, Pile& pile) {
+  __m512i low[2][8];
+  __m512i high[2][8];
+  find_places(bytes, low[0], high[0]);
+  find_places(bytes + block / 2, low[1], high[1]);
+  pile.sums[0][0] += block;
+#pragma GCC unroll 63
+  for (int set = 1; set < 64; ++set) {
+    const __m512i found = _mm512_popcnt_epi64(high[0][set / 8] & low[0][set % 8]) +
+                          _mm512_popcnt_epi64(high[1][set / 8] & low[1][set % 8]);
     _mm512_store_si512(pile.sums[set].data(), _mm512_load_si512(pile.sums[set].data()) + found);
   }
 }
