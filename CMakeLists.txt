@@ -19,7 +19,7 @@ include(cmake/folders.cmake)
 
 # In layer order: a folder may use only those before it.
 set(folders base system hardware result trace joblog profile fabric gpu node kernels recording certificate report
-            diagnose record bench prove plan load tune diff cli)
+            diagnose record bench prove plan load tune diff accept cli)
 foreach(folder IN LISTS folders)
   add_subdirectory(src/${folder})
 endforeach()

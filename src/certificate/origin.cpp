@@ -11,7 +11,8 @@ namespace onpar::certificate {
 namespace {
 
 // Both are allow-lists, so that a command or a kind of file that is added later claims too little, not too much.
-constexpr auto measuring_commands = std::to_array<std::string_view>({"audit", "bench", "load", "prove", "tune"});
+constexpr auto measuring_commands =
+    std::to_array<std::string_view>({"accept", "audit", "bench", "load", "prove", "tune"});
 constexpr auto kinds_without_figures =
     std::to_array<std::string_view>({"expectations", "ignored",
                                      // What prove runs.

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "certificate/evidence.h"
+#include "certificate/pack.h"
 #include "result/document.h"
 
 namespace onpar::certificate {
@@ -53,6 +54,27 @@ Finding judge_signature(const Trust& trust, const std::string& id, size_t wanted
   }
   return finding(signature_check, Status::pass,
                  fmt::format("Certificate {} was signed by {}, and has not changed since.", id, listed(names)));
+}
+
+/// A pack stands or falls as a whole, so its files are part of the signature's finding.
+Result<Finding> judge_pack(Finding signature, const Envelope& envelope, const Statement& statement,
+                           const std::string& folder) {
+  const PackCheck check = ONPAR_TRY(check_pack(envelope, statement.subjects, folder));
+  std::vector<std::string> clauses;
+  for (const auto& [names, what] :
+       {std::pair{&check.changed, "changed"}, {&check.missing, "missing"}, {&check.added, "added"}}) {
+    if (!names->empty()) clauses.push_back(fmt::format("{}: {}", what, listed(*names)));
+  }
+  if (!clauses.empty()) {
+    Finding changed = finding(signature_check, Status::fail,
+                              fmt::format("The pack is not as it was signed; {}.", join(clauses, "; ")));
+    changed.fix = "Get the pack again, and keep other files out of its folder.";
+    return changed;
+  }
+  signature.summary += fmt::format(" Nor has any of the pack's {} files.", format_count(check.matched));
+  if (const auto outside = std::ranges::count_if(statement.subjects, is_outside_pack); outside > 0)
+    signature.summary += fmt::format(" It also binds {} outside it, for --evidence.", counted(outside, "file"));
+  return signature;
 }
 
 Finding judge_evidence(const EvidenceCheck& check) {
@@ -125,7 +147,10 @@ Result<void> make_requested_checks(const Statement& statement, const Verificatio
                                fmt::format("A pass is required, and the signed verdict is \"{}\".", verdict)));
   }
   if (!request.evidence.empty()) {
-    findings.push_back(judge_evidence(ONPAR_TRY(check_evidence(statement.subjects, request.evidence, request.path))));
+    std::vector<Subject> subjects{statement.subjects[0]};
+    std::ranges::copy_if(std::span(statement.subjects).subspan(1), std::back_inserter(subjects),
+                         [&](const Subject& subject) { return request.pack.empty() || is_outside_pack(subject); });
+    findings.push_back(judge_evidence(ONPAR_TRY(check_evidence(subjects, request.evidence, request.path))));
   }
   if (request.this_machine) {
     const std::vector<Likeness> rows =
@@ -142,20 +167,26 @@ Result<void> make_requested_checks(const Statement& statement, const Verificatio
 }  // namespace
 
 Result<Json> verify(const Envelope& envelope, const Verification& request) {
-  const Trust trust = check_signatures(envelope, request.trusted);
+  Trust trust = check_signatures(envelope, request.trusted);
   const std::string id = certificate_id(envelope);
   Outcome outcome{.command = "verify",
                   .findings = {judge_signature(trust, id, request.signers)},
                   .inputs = {{.name = request.path, .kind = "certificate"}}};
-  const bool is_verified = outcome.findings.front().status == Status::pass;
+  Finding& signature = outcome.findings.front();
+  std::optional<Statement> statement;
+  if (signature.status == Status::pass) statement = ONPAR_TRY(about(request.path, read_statement(envelope)));
+  if (statement && !request.pack.empty()) {
+    signature = ONPAR_TRY(judge_pack(signature, envelope, *statement, request.pack));
+    if (signature.status != Status::pass) trust.standing = Standing::changed;
+  }
+  const bool is_verified = signature.status == Status::pass;
   Json figures = Json::object();
   figures["standing"] =
       name_of(is_verified || trust.standing == Standing::changed ? trust.standing : Standing::untrusted);
   figures["id"] = is_verified ? Json(id) : Json();
   if (is_verified) {
-    const Statement statement = ONPAR_TRY(about(request.path, read_statement(envelope)));
-    describe(statement, trust, figures);
-    ONPAR_TRY(make_requested_checks(statement, request, outcome.findings, figures));
+    describe(*statement, trust, figures);
+    ONPAR_TRY(make_requested_checks(*statement, request, outcome.findings, figures));
   }
   const Finding& worst = *std::ranges::min_element(outcome.findings, {}, &Finding::status);
   outcome.summary = worst.summary;

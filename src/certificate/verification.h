@@ -12,6 +12,7 @@ namespace onpar::certificate {
 
 struct Verification {
   std::string path;  ///< The certificate's.
+  std::string pack;  ///< The folder that it is in, if that is to be checked whole.
   std::vector<TrustedKey> trusted;
   size_t signers = 1;  ///< How many of the trusted keys must have signed.
   bool require_pass = false;

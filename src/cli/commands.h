@@ -6,6 +6,7 @@
 
 namespace onpar::cli {
 
+Command accept_command();
 Command audit_command();
 Command bench_command();
 Command diagnose_command();
@@ -24,6 +25,7 @@ Command tune_command();
 Command verify_command();
 
 // Run by onpar itself, in child processes.
+Command accept_task_command();
 Command bench_worker_command();
 Command collect_command();
 Command prove_worker_command();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "accept/explanations.h"
 #include "bench/explanations.h"
 #include "certificate/verification.h"
 #include "diagnose/explanations.h"
@@ -15,8 +16,9 @@ namespace onpar::cli {
 
 std::vector<Explanation> all_explanations() {
   const std::vector<std::vector<Explanation>> tables{
-      diagnose::explanations(), node::audit_explanations(), certificate::explanations(), bench::explanations(),
-      load::explanations(),     plan::explanations(),       tune::explanations(),        prove::explanations(),
+      diagnose::explanations(), node::audit_explanations(), certificate::explanations(),
+      bench::explanations(),    load::explanations(),       plan::explanations(),
+      tune::explanations(),     prove::explanations(),      accept::explanations(),
   };
   std::vector<Explanation> all;
   for (const std::vector<Explanation>& table : tables) {

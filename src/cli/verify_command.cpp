@@ -1,6 +1,8 @@
 #include <array>
+#include <filesystem>
 
 #include "base/text.h"
+#include "certificate/pack.h"
 #include "certificate/statement.h"
 #include "certificate/verification.h"
 #include "cli/capture_flags.h"
@@ -49,6 +51,11 @@ Result<certificate::Verification> request_of(const Arguments& arguments) {
       .trusted = ONPAR_TRY(certificate::load_trusted_keys(arguments.values(trust_flag.name))),
       .require_pass = arguments.has("--require-pass"),
       .evidence = arguments.values("--evidence")};
+  if (is_folder(request.path)) {
+    request.pack = std::exchange(request.path, std::filesystem::path(request.path) / certificate::pack_certificate);
+    if (!is_regular_file(request.path))
+      return error("{}: it has no {}, so it is no signed pack", request.pack, certificate::pack_certificate);
+  }
   request.signers = ONPAR_TRY(arguments.parsed("--signers", parse_signers)).value_or(1);
   if (request.signers > std::max<size_t>(request.trusted.size(), 1)) {
     return error("--signers: {} keys cannot have signed, for --key gave {}", request.signers, request.trusted.size());
@@ -101,7 +108,7 @@ Command verify_command() {
   return {
       .name = "verify",
       .summary = "Check that a trusted key signed a certificate, and show what it says",
-      .flags = {{"CERTIFICATE", Takes::one, "", "What `onpar sign` or --sign saved"},
+      .flags = {{"CERTIFICATE", Takes::one, "", "What `onpar sign` or --sign saved, or the folder of a pack"},
                 trust_flag,
                 {"--signers", Takes::one, "COUNT", "How many of the keys must have signed (1)"},
                 {"--require-pass", Takes::nothing, "", "Also demand that the signed verdict is a pass"},
@@ -115,6 +122,7 @@ Command verify_command() {
       .examples =
           "  onpar verify certificate.json --key provider.pub\n"
           "  onpar verify certificate.json --key provider.pub --require-pass --evidence traces/\n"
+          "  onpar verify pack/ --key provider.pub\n"
           "  onpar verify --page -o verify.html",
       .run = run};
 }

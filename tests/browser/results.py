@@ -82,6 +82,7 @@ def make_all():
         "prove": saved("prove", "prove", "histogram", "--size", "1310720B", "--only", "count=17,1310720"),
         # A search for capacity, against a loopback server of four slots.
         "load": json.loads((ROOT / "tests/fuzz/seeds/report_page/load.json").read_text()),
+        "accept": json.loads((ROOT / "examples/pack/result.json").read_text()),
         "generic": {"schema": "onpar.result/1", "command": "later", "verdict": "pass", "summary": "16% faster."}
         | {"later": {"speedup": 1.16, "kept": {"NCCL_MIN_NCHANNELS": "16"}, "trials": trials}},
     }

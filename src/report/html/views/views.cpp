@@ -12,8 +12,9 @@ struct Row {
 };
 
 constexpr std::array views{
-    Row{"audit", audit_view}, Row{"bench", bench_view}, Row{"diagnose", diagnose_view}, Row{"diff", diff_view},
-    Row{"tune", tune_view},   Row{"load", load_view},   Row{"plan", plan_view},         Row{"prove", prove_view},
+    Row{"accept", accept_view},     Row{"audit", audit_view}, Row{"bench", bench_view},
+    Row{"diagnose", diagnose_view}, Row{"diff", diff_view},   Row{"tune", tune_view},
+    Row{"load", load_view},         Row{"plan", plan_view},   Row{"prove", prove_view},
 };
 
 }  // namespace

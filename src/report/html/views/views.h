@@ -18,6 +18,7 @@ struct View {
 /// The generic view for a command that has none of its own.
 View view_of(std::string_view command);
 
+View accept_view();
 View audit_view();
 View bench_view();
 View diagnose_view();

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "result/finding.h"
+
+namespace onpar::accept {
+
+inline constexpr Explanation node_lost{
+    "accept.node-lost", "A node hung, died, returned rubbish or could not be reached.",
+    "The node is left out of the rest of the run, and cannot pass. It fails if its task had started and at most half "
+    "of "
+    "the nodes were lost. Otherwise the launcher or the spec is the likelier cause, and it is unknown.",
+    "Read the job's launcher.log among the raw files, mend the node, and run again with --resume."};
+
+inline constexpr Explanation not_run{
+    "accept.not-run", "A test that the spec asks for has no result.",
+    "The run was interrupted, the trial on one node failed, the launcher ended a job, or onpar on the node could not "
+    "do "
+    "as it was asked. What the launcher said is on the terminal and among the raw files, since it may hold secrets.",
+    "Remove the cause, and run again with --resume."};
+
+inline constexpr Explanation repeated{
+    "accept.repeated", "A node's result is from a second try.",
+    "An earlier run of this pack saw the node hang, die or fail a job, or its results were set aside with --again. The "
+    "journal in the pack has every attempt.",
+    "Ask what was changed between the two. A node that heals by itself will fail again."};
+
+inline constexpr Explanation required_check{
+    "accept.required", "Every check that the spec requires was made on every node.",
+    "By default these are Xids, ECC, links and ports. One that stays unknown forbids a pass, and so does a check of "
+    "GPUs "
+    "on a node that shows none. The kernel log usually needs root.",
+    "Ask the provider for a snapshot taken as root, and give it with --resume --provided FILE."};
+
+inline constexpr Explanation container_differs{
+    "accept.container-differs", "The job's container does not see what its host has.",
+    "Each node's snapshot from inside the image is compared with the one from outside: devices, CPUs, limits, the "
+    "topology file and the host's variables. Libraries are expected to differ.",
+    "Mount or pass on what is missing, in the spec and in the site's defaults for containers."};
+
+inline constexpr Explanation outlier{
+    "accept.outlier", "A figure of one node is below the same figure of the fleet.",
+    "The fleet is the median of at least three nodes of one platform. The figure's whole interval must be under the "
+    "share that bench allows between the GPUs of one node. Figures of the host and of storage only warn.",
+    "Look at the node's audit for a cause. If there is none, ask for the part to be replaced."};
+
+inline constexpr Explanation transport_seen{
+    "accept.transport", "NCCL's log on every node names the transport that the fabric's tests used.",
+    "A figure alone does not say which path it took. Each task reads its own node's log. On a rack with NVLink between "
+    "nodes, the tests of the NICs count only if the log shows that NVLink was not used.",
+    "Let NCCL's log reach standard output: no wrapper or nccl.conf may set NCCL_DEBUG_FILE."};
+
+inline constexpr Explanation storage_target{
+    "accept.storage", "Each node reads and writes as fast as the spec asks.",
+    "All nodes run bench's storage test at the same time, so each gets its share of the file system. A figure fails if "
+    "its whole interval is under the target, and is unknown if only its median is.",
+    "Check the client's mount options and network, and the striping of the folder."};
+
+inline constexpr Explanation restore_drill{
+    "accept.restore", "A checkpoint that one node wrote comes back whole on another, in time.",
+    "One node writes eight synced shards, and another reads and checks every byte. On a cluster of one node, it reads "
+    "them itself, after asking the kernel to drop them from its cache.",
+    "Put checkpoints on storage that every node mounts, and that is fast enough to restart from."};
+
+inline constexpr Explanation workload_bar{
+    "accept.workload", "A workload reaches its bar against its reference.",
+    "It runs under onpar record, and is judged by onpar diagnose. Every workload must pass: a fast one does not make "
+    "up "
+    "for a slow one. One with no reference is unknown, and its result can be the reference of another cluster.",
+    "Follow the findings of its diagnosis, which the pack has under evidence/workloads."};
+
+inline constexpr Explanation service_targets{
+    "accept.service", "The service meets its targets under load.",
+    "onpar load runs on the machine that runs the test, against the address in the spec.",
+    "Follow the findings of the load test, which the pack has under evidence/service."};
+
+/// With the explanation's id, and its fix unless it passes.
+Finding finding_of(const Explanation& explanation, Status status, std::string summary);
+
+std::vector<Explanation> explanations();
+
+}  // namespace onpar::accept

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+
+namespace onpar::accept {
+
+inline constexpr size_t most_nodes = 8192;
+
+/// Whether the name is safe as an argument and as a file's name: letters, digits, dots, dashes and underscores.
+bool is_node_name(std::string_view name);
+
+/// The names in "gpu[001-004,007],rack[1-2]-n[1-3] login", in order and each once.
+Result<std::vector<std::string>> expand_hosts(std::string_view list);
+
+}  // namespace onpar::accept

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "accept/launch/launcher.h"
+
+namespace onpar::accept {
+
+/// An engine whose every job is one process on this machine, which brings the tasks' output and ends with them.
+class ProcessLauncher : public Launcher {
+ public:
+  ProcessLauncher(Engine engine, const Spec& spec) : engine_(engine), spec_(spec) {}
+
+  void run(std::span<Receiver> receivers, const Surroundings& surroundings, const Landing& land) final;
+  std::string describe(const Job& job) final { return shell_line(next_command(job)); }
+
+ protected:
+  /// The engine completes the seat.
+  virtual Words command_of(const Job& job, Seat seat) = 0;
+
+  /// What a task runs: onpar, inside Apptainer if the job is for such an image.
+  [[nodiscard]] Words task_command(const Job& job, const Seat& seat, const std::string& binary) const;
+
+  /// The spec's mounts, and the binary's own.
+  [[nodiscard]] std::string mounts_with(const std::string& binary) const;
+
+  [[nodiscard]] bool is_in_image(const Job& job) const {
+    return !spec_.cluster.image.empty() && !job.is_on_host && !job.is_here;
+  }
+  [[nodiscard]] const Spec& spec() const { return spec_; }
+
+  /// It sets this run's jobs, containers and files apart from any other's.
+  [[nodiscard]] const std::string& name() const { return name_; }
+
+ private:
+  Words next_command(const Job& job);
+
+  Engine engine_;
+  const Spec& spec_;
+  std::string name_ = "onpar-" + random_word();
+  int64_t launched_ = 0;
+};
+
+}  // namespace onpar::accept

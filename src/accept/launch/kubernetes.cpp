@@ -1,0 +1,202 @@
+#include <algorithm>
+#include <thread>
+
+#include "accept/host_list.h"
+#include "accept/launch/launcher.h"
+#include "accept/launch/manifests.h"
+#include "base/json.h"
+#include "base/parallel.h"
+#include "base/text.h"
+#include "bench/stopwatch.h"
+#include "system/files.h"
+
+// One call makes all the Jobs of a round, and one asks after all their pods, however many nodes there are.
+namespace onpar::accept {
+namespace {
+
+struct Pod {
+  std::string name;
+  std::string phase;
+  std::string trouble;
+
+  [[nodiscard]] bool has_ended() const { return phase == "Succeeded" || phase == "Failed"; }
+  [[nodiscard]] bool has_started() const { return has_ended() || phase == "Running"; }
+};
+
+/// One Job.
+struct Flight {
+  size_t index = 0;
+  std::string name;
+  std::vector<Pod> pods;
+  std::optional<Ending> ending;
+};
+
+class KubernetesLauncher final : public Launcher {
+ public:
+  explicit KubernetesLauncher(const Spec& spec) : spec_(spec) {}
+  ~KubernetesLauncher() override { release(); }
+
+  Result<Words> list_nodes() override {
+    Words terms;
+    for (const auto& [key, value] : spec_.kubernetes.selector) terms.push_back(fmt::format("{}={}", key, value));
+    if (terms.empty()) return error("say what to test: nodes under [cluster], or selector under [kubernetes]");
+    Words nodes = ONPAR_TRY(expand_hosts(ONPAR_TRY(ask(
+        kubectl({"get", "nodes", "--selector=" + join(terms, ","), "--output=jsonpath={.items[*].metadata.name}"})))));
+    if (nodes.empty()) return error("no node has the labels {}", join(terms, ","));
+    return nodes;
+  }
+
+  Result<Absences> open(const Words& /*nodes*/, const Surroundings& /*surroundings*/) override {
+    is_open_ = true;
+    ONPAR_TRY(create(service_manifest(run_)));
+    return Absences();
+  }
+
+  void run(std::span<Receiver> receivers, const Surroundings& surroundings, const Landing& land) override {
+    std::vector<Flight> flights = take_off(receivers, surroundings);
+    bench::Stopwatch watch;
+    for (int turn = 1; !flights.empty(); ++turn) {
+      const bool is_known = !surroundings.should_stop() && find_pods(flights);
+      for (Flight& flight : flights) {
+        if (!flight.ending && surroundings.should_stop()) flight.ending = Ending::cancelled;
+        if (!flight.ending) flight.ending = ending_of(flight, receivers[flight.index].job(), watch.seconds(), is_known);
+      }
+      const auto ended = std::ranges::partition(flights, [](const Flight& flight) { return !flight.ending; });
+      collect(ended, receivers);
+      for (const Flight& flight : ended) land(flight.index, *flight.ending);
+      flights.erase(ended.begin(), ended.end());
+      for (int nap = 0; nap < std::min(turn, 30) && !flights.empty() && !surroundings.should_stop(); ++nap)
+        std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    }
+  }
+
+  void close(const Words& /*nodes*/) override { release(); }
+
+  std::string describe_opening(const Words& /*nodes*/) override { return described(service_manifest(run_)); }
+  std::string describe(const Job& job) override { return described(job_manifest(spec_, job, run_, next_name())); }
+  std::string describe_closing(const Words& /*nodes*/) override { return shell_line(removal()); }
+
+  [[nodiscard]] bool reaches_hosts() const override { return false; }
+
+  [[nodiscard]] Words drain_command(const std::string& node, const std::string& /*reason*/) const override {
+    Words command{"kubectl", "cordon", node};
+    if (!spec_.kubernetes.context.empty()) command.push_back("--context=" + spec_.kubernetes.context);
+    return command;
+  }
+
+ private:
+  [[nodiscard]] Words kubectl(Words command) const {
+    command.insert(command.begin(), "kubectl");
+    if (!spec_.kubernetes.context.empty()) command.push_back("--context=" + spec_.kubernetes.context);
+    if (!spec_.kubernetes.name_space.empty()) command.push_back("--namespace=" + spec_.kubernetes.name_space);
+    return command;
+  }
+
+  std::string next_name() { return fmt::format("{}-{}", run_, ++launched_); }
+
+  [[nodiscard]] std::string described(const Json& manifest) const {
+    std::string line = shell_line(kubectl({"create", "--filename=-"}));
+    line.pop_back();
+    return fmt::format("{} <<'END'\n{}END\n", line, json_text(manifest));
+  }
+
+  [[nodiscard]] Result<void> create(const Json& manifest) const {
+    const TemporaryFolder folder = ONPAR_TRY(TemporaryFolder::create());
+    ONPAR_TRY(write_file(folder.file("manifest.json"), json_text(manifest)));
+    ONPAR_TRY(ask(kubectl({"create", "--filename=" + folder.file("manifest.json")}), 900));
+    return {};
+  }
+
+  [[nodiscard]] Words removal() const {
+    return kubectl({"delete", "jobs,services", fmt::format("--selector={}={}", run_label, run_), "--wait=false"});
+  }
+
+  void release() {
+    if (std::exchange(is_open_, false)) std::ignore = ask(removal(), 300);
+  }
+
+  std::vector<Flight> take_off(std::span<Receiver> receivers, const Surroundings& surroundings) {
+    std::vector<Flight> flights;
+    Json list{{"apiVersion", "v1"}, {"kind", "List"}};
+    for (size_t index = 0; index < receivers.size(); ++index) {
+      flights.push_back({.index = index, .name = next_name()});
+      list["items"].push_back(job_manifest(spec_, receivers[index].job(), run_, flights.back().name));
+    }
+    if (const Result<void> made = surroundings.should_stop() ? Result<void>() : create(list); !made) {
+      for (Flight& flight : flights) {
+        receivers[flight.index].take(made.error().message + '\n', 0);
+        flight.ending = surroundings.should_stop() ? Ending::cancelled : Ending::badly;
+      }
+    }
+    return flights;
+  }
+
+  /// False if the API server did not answer this time.
+  bool find_pods(std::vector<Flight>& flights) const {
+    const std::string fields = fmt::format(
+        R"({{range .items[*]}}{{.metadata.labels.{}}}|{{.metadata.name}}|{{.status.phase}}|{{.status.reason}} )"
+        R"({{.status.conditions[*].message}} {{.status.containerStatuses[*].state.*.reason}}{{"\n"}}{{end}})",
+        job_label);
+    const Result<std::string> listing =
+        ask(kubectl({"get", "pods", fmt::format("--selector={}={}", run_label, run_), "--output=jsonpath=" + fields}));
+    if (!listing) return false;
+    std::map<std::string_view, std::vector<Pod>> pods;
+    for (const std::string_view line : split(*listing, '\n')) {
+      const std::vector<std::string_view> parts = split(line, '|');
+      if (parts.size() >= 4 && is_node_name(parts[1]))
+        pods[parts[0]].push_back({std::string(parts[1]), std::string(parts[2]), std::string(trim(parts[3]))});
+    }
+    for (Flight& flight : flights) flight.pods = std::move(pods[flight.name]);
+    return true;
+  }
+
+  [[nodiscard]] std::optional<Ending> ending_of(const Flight& flight, const Job& job, double now_s,
+                                                bool is_known) const {
+    if (std::ranges::count_if(flight.pods, &Pod::has_ended) >= job.tasks())
+      return std::ranges::count(flight.pods, "Failed", &Pod::phase) > 0 ? Ending::badly : Ending::well;
+    const bool is_waiting = is_known && std::ranges::count_if(flight.pods, &Pod::has_started) < job.tasks();
+    const double limit_s = is_waiting ? spec_.cluster.start_within_s : time_allowed_s(spec_.cluster, job);
+    return now_s > limit_s ? std::optional(Ending::overdue) : std::nullopt;
+  }
+
+  void read_logs(const Flight& flight, Receiver& receiver) const {
+    if (flight.pods.empty() && flight.ending == Ending::overdue)
+      receiver.take("The Job has no pod: see the namespace's events for a quota or a policy that refuses it.\n", 0);
+    bool have_all_started = std::ssize(flight.pods) >= receiver.job().tasks();
+    for (const Pod& pod : flight.pods) {
+      have_all_started &= pod.has_started();
+      if (pod.phase != "Succeeded")
+        receiver.take(fmt::format("Pod {} is {}: {}\n", pod.name, pod.phase, pod.trouble), 0);
+      if (!pod.has_started() || flight.ending == Ending::cancelled) continue;
+      Result<std::string> log = ask(kubectl({"logs", pod.name}));
+      if (!log) log = ask(kubectl({"logs", pod.name}));
+      receiver.take((log ? *log : log.error().message) + '\n', 0);
+    }
+    // A task gives up by itself before this, so one that has not is stuck.
+    if (flight.ending == Ending::overdue && have_all_started)
+      receiver.is_overdue(time_allowed_s(spec_.cluster, receiver.job()), spec_.cluster);
+  }
+
+  /// Reads the logs of Jobs that have ended, and removes them, which frees their GPUs.
+  void collect(std::span<const Flight> flights, std::span<Receiver> receivers) const {
+    constexpr size_t at_once = 16;
+    if (flights.empty()) return;
+    parallel_for(flights.size(), at_once, [&](size_t at) { read_logs(flights[at], receivers[flights[at].index]); });
+    Words command{"delete", "jobs", "--wait=false", "--ignore-not-found"};
+    for (const Flight& flight : flights) command.push_back(flight.name);
+    std::ignore = ask(kubectl(std::move(command)), 300);
+  }
+
+  const Spec& spec_;
+  std::string run_ = "onpar-" + random_word();
+  int64_t launched_ = 0;
+  bool is_open_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Launcher> make_kubernetes_launcher(const Spec& spec) {
+  return std::make_unique<KubernetesLauncher>(spec);
+}
+
+}  // namespace onpar::accept

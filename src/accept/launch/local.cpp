@@ -1,0 +1,31 @@
+#include <sys/utsname.h>
+
+#include "accept/child.h"
+#include "accept/host_list.h"
+#include "accept/launch/by_process.h"
+
+namespace onpar::accept {
+namespace {
+
+class LocalLauncher final : public ProcessLauncher {
+ public:
+  explicit LocalLauncher(const Spec& spec) : ProcessLauncher(Engine::local, spec) { uname(&system_); }
+
+  Result<Words> list_nodes() override { return Words{is_node_name(system_.nodename) ? system_.nodename : "localhost"}; }
+
+ private:
+  Words command_of(const Job& job, Seat seat) override {
+    seat.index = 0;
+    seat.node = job.nodes[0];
+    seat.leader = "localhost";
+    return task_command(job, seat, job.is_here ? own_program() : binary_for(spec().cluster, system_.machine));
+  }
+
+  utsname system_{};
+};
+
+}  // namespace
+
+std::unique_ptr<Launcher> make_local_launcher(const Spec& spec) { return std::make_unique<LocalLauncher>(spec); }
+
+}  // namespace onpar::accept

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "accept/job.h"
+#include "base/json_fwd.h"
+
+namespace onpar::accept {
+
+/// Everything that one run makes has the first of these labels, and every pod the second too.
+inline constexpr std::string_view run_label = "onpar-run";
+inline constexpr std::string_view job_label = "onpar-job";
+
+/// A headless Service, through which the pods of a Job find task 0.
+Json service_manifest(const std::string& run);
+
+/// An indexed Job with one pod on each of the job's nodes.
+Json job_manifest(const Spec& spec, const Job& job, const std::string& run, const std::string& name);
+
+/// How long after its making a Job is given up on.
+double time_allowed_s(const ClusterSpec& cluster, const Job& job);
+
+}  // namespace onpar::accept

@@ -1,0 +1,71 @@
+#include "accept/launch/by_process.h"
+#include "base/parallel.h"
+#include "base/text.h"
+
+namespace onpar::accept {
+namespace {
+
+class MpiLauncher final : public ProcessLauncher {
+ public:
+  explicit MpiLauncher(const Spec& spec) : ProcessLauncher(Engine::mpi, spec) {}
+
+  Result<Words> list_nodes() override { return error("mpirun needs the nodes' names: set nodes under [cluster]"); }
+
+  Result<Absences> open(const Words& nodes, const Surroundings& surroundings) override {
+    if (!needs_architectures()) return Absences();
+    constexpr size_t at_once = 64;
+    Words answers(nodes.size());
+    parallel_for(nodes.size(), at_once, [&](size_t at) {
+      if (!surroundings.should_stop()) answers[at] = trim(ask(architecture_command(nodes[at])).value_or(""));
+    });
+    for (size_t at = 0; at < nodes.size(); ++at) architectures_[nodes[at]] = answers[at];
+    return Absences();
+  }
+
+  std::string describe_opening(const Words& nodes) override {
+    if (!needs_architectures()) return "";
+    std::string text = "# The answers choose each node's binary.\n";
+    for (const std::string& node : nodes) text += shell_line(architecture_command(node));
+    return text;
+  }
+
+ private:
+  [[nodiscard]] bool needs_architectures() const {
+    return spec().cluster.binaries.size() > spec().cluster.binaries.count("");
+  }
+
+  [[nodiscard]] Words mpirun() const {
+    Words command{"mpirun", "--bind-to", "none"};
+    command.insert(command.end(), spec().mpirun_arguments.begin(), spec().mpirun_arguments.end());
+    return command;
+  }
+
+  [[nodiscard]] Words architecture_command(const std::string& node) const {
+    Words command = mpirun();
+    command.insert(command.end(), {"-host", node, "-n", "1", "uname", "-m"});
+    return command;
+  }
+
+  /// A program of its own for each task, so that each is told its node's name, whatever the host calls itself.
+  Words command_of(const Job& job, Seat seat) override {
+    Words command = mpirun();
+    seat.leader = job.nodes[0];
+    for (seat.index = 0; seat.index < seat.tasks; ++seat.index) {
+      seat.node = job.nodes[seat.index / seat.tasks_per_node];
+      if (seat.index > 0) command.emplace_back(":");
+      const std::string slots = seat.tasks_per_node > 1 ? fmt::format(":{}", seat.tasks_per_node) : "";
+      command.insert(command.end(), {"-host", seat.node + slots, "-n", "1"});
+      const Words task = task_command(job, seat, binary_for(spec().cluster, architectures_[seat.node]));
+      command.insert(command.end(), task.begin(), task.end());
+    }
+    return command;
+  }
+
+  Variables architectures_;
+};
+
+}  // namespace
+
+std::unique_ptr<Launcher> make_mpi_launcher(const Spec& spec) { return std::make_unique<MpiLauncher>(spec); }
+
+}  // namespace onpar::accept

@@ -1,0 +1,228 @@
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <thread>
+
+#include "accept/host_list.h"
+#include "accept/launch/by_process.h"
+#include "base/text.h"
+#include "system/environment.h"
+
+// Outside an allocation, sbatch only holds the nodes, and the steps are started from here. So the pack and the key stay
+// on this machine, and the nodes need share nothing with it.
+namespace onpar::accept {
+namespace {
+
+/// The value of "KEY=" in one line of `scontrol --oneliner show`.
+std::string field_of(std::string_view line, std::string_view key) {
+  for (const std::string_view word : words(line)) {
+    if (word.starts_with(key)) return std::string(word.substr(key.size()));
+  }
+  return "";
+}
+
+void add_option(Words& command, std::string_view option, const std::string& value) {
+  if (!value.empty()) command.push_back(fmt::format("--{}={}", option, value));
+}
+
+class SlurmLauncher final : public ProcessLauncher {
+ public:
+  explicit SlurmLauncher(const Spec& spec)
+      : ProcessLauncher(Engine::slurm, spec), job_id_(environment_variable("SLURM_JOB_ID").value_or("")) {}
+
+  ~SlurmLauncher() override { release(); }
+
+  Result<Words> list_nodes() override {
+    if (!job_id_.empty()) return allocated_nodes();
+    if (spec().slurm.partition.empty())
+      return error("outside an allocation, say what to test: nodes under [cluster], or partition under [slurm]");
+    Words nodes = ONPAR_TRY(
+        expand_hosts(ONPAR_TRY(ask({"sinfo", "--noheader", "--format=%N", "--partition=" + spec().slurm.partition}))));
+    if (nodes.empty()) return error("Slurm has no node in the partition {}", spec().slurm.partition);
+    return nodes;
+  }
+
+  Result<Absences> open(const Words& nodes, const Surroundings& surroundings) override {
+    const Absences absent = ONPAR_TRY(survey(nodes));
+    const Words wanted = without(nodes, absent);
+    if (!job_id_.empty() || wanted.empty()) return absent;
+    const std::string answer = ONPAR_TRY(ask(sbatch(wanted)));
+    const std::string id(trim(split(answer, ';')[0]));
+    if (!parse_integer(id)) return error("sbatch gave no job's number: {}", shortened(trim(answer), 200));
+    job_id_ = id;
+    is_ours_ = true;
+    ONPAR_TRY(await_allocation(surroundings));
+    return absent;
+  }
+
+  void close(const Words& nodes) override {
+    const Words holders = holders_among(nodes);
+    if (!holders.empty()) std::ignore = ask(removal(holders), 30);
+    release();
+  }
+
+  std::string describe_opening(const Words& nodes) override {
+    const Absences absent = survey(nodes).value_or(Absences());
+    std::string text;
+    for (const auto& [node, why] : absent) text += fmt::format("# {} would be left out: {}.\n", node, why);
+    if (!job_id_.empty()) return text;
+    job_id_ = stand_in_id;
+    return text + shell_line(sbatch(without(nodes, absent)));
+  }
+
+  std::string describe_closing(const Words& nodes) override {
+    const Words holders = holders_among(nodes);
+    return (holders.empty() ? "" : shell_line(removal(holders))) +
+           (job_id_ == stand_in_id ? shell_line({"scancel", job_id_}) : "");
+  }
+
+  [[nodiscard]] Words drain_command(const std::string& node, const std::string& reason) const override {
+    return {"scontrol", "update", "NodeName=" + node, "State=DRAIN", "Reason=" + reason};
+  }
+
+ private:
+  static constexpr std::string_view stand_in_id = "JOB_ID";
+
+  static Words without(Words nodes, const Absences& absent) {
+    std::erase_if(nodes, [&](const std::string& node) { return absent.contains(node); });
+    return nodes;
+  }
+
+  static Result<Words> allocated_nodes() {
+    Words nodes =
+        ONPAR_TRY(about("SLURM_JOB_NODELIST", expand_hosts(environment_variable("SLURM_JOB_NODELIST").value_or(""))));
+    if (nodes.empty()) return error("SLURM_JOB_ID is set, and SLURM_JOB_NODELIST is not");
+    return nodes;
+  }
+
+  /// Notes each node's architecture. Asking for a node that is down would keep the whole job waiting.
+  Result<Absences> survey(const Words& nodes) {
+    const std::string listing = ONPAR_TRY(ask({"scontrol", "--all", "--oneliner", "show", "node"}));
+    Variables states;
+    for (const std::string_view line : split(listing, '\n')) {
+      states[field_of(line, "NodeName=")] = field_of(line, "State=");
+      architectures_[field_of(line, "NodeName=")] = field_of(line, "Arch=");
+    }
+    const Words allocated = job_id_.empty() ? Words() : ONPAR_TRY(allocated_nodes());
+    Absences absent;
+    for (const std::string& node : nodes) {
+      const std::string& state = states[node];
+      const auto is_in_state = [&](std::string_view word) { return contains(state, word); };
+      constexpr auto unusable =
+          std::to_array<std::string_view>({"DOWN", "DRAIN", "FAIL", "NOT_RESPONDING", "*", "INVAL"});
+      if (state.empty()) {
+        absent[node] = "Slurm knows no such node";
+      } else if (!job_id_.empty()) {
+        if (std::ranges::count(allocated, node) == 0) absent[node] = "it is not in this allocation";
+      } else if (std::ranges::any_of(unusable, is_in_state)) {
+        absent[node] = "Slurm has it as " + shortened(state, 60);
+      }
+    }
+    return absent;
+  }
+
+  void add_gpus(Words& command) const {
+    if (const int64_t gpus = spec().cluster.gpus_per_node; gpus > 0)
+      add_option(command, "gpus-per-node", std::to_string(gpus));
+  }
+
+  [[nodiscard]] Words sbatch(const Words& nodes) const {
+    const SlurmSpec& slurm = spec().slurm;
+    Words command{"sbatch", "--parsable", "--exclusive", "--mem=0", "--no-kill", "--no-requeue", "--output=/dev/null"};
+    add_option(command, "job-name", name());
+    add_option(command, "nodes", std::to_string(nodes.size()));
+    add_option(command, "nodelist", join(nodes, ","));
+    add_option(command, "time", std::to_string(std::llround(std::ceil(slurm.time_s / 60))));
+    add_option(command, "partition", slurm.partition);
+    add_option(command, "account", slurm.account);
+    add_option(command, "reservation", slurm.reservation);
+    add_gpus(command);
+    command.insert(command.end(), slurm.sbatch_arguments.begin(), slurm.sbatch_arguments.end());
+    command.emplace_back("--wrap=sleep infinity");
+    return command;
+  }
+
+  Result<void> await_allocation(const Surroundings& surroundings) {
+    constexpr int most_failures = 5;
+    int failures = 0;
+    for (int turn = 1; !surroundings.should_stop(); ++turn) {
+      const Result<std::string> answer = ask({"squeue", "--noheader", "--format=%T %r", "--jobs=" + job_id_});
+      failures = answer ? 0 : failures + 1;
+      if (failures == most_failures) return tl::unexpected(answer.error());
+      const std::string state(trim(answer.value_or("PENDING")));
+      if (state.starts_with("RUNNING")) return {};
+      if (!state.starts_with("PENDING") && !state.starts_with("CONFIGURING"))
+        return error("Slurm's job {} ended before it had the nodes", job_id_);
+      surroundings.show_progress(fmt::format("waiting for Slurm's job {}: {}", job_id_, state));
+      constexpr int long_wait = 30;
+      if (turn == long_wait)
+        surroundings.complain(fmt::format("Slurm's job {} is still {}. Ctrl-C cancels it.", job_id_, state));
+      // Ever more seldom, to spare the controller.
+      for (int nap = 0; nap < std::min(turn, 100) && !surroundings.should_stop(); ++nap)
+        std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    }
+    return error("it was interrupted");
+  }
+
+  void release() {
+    if (std::exchange(is_ours_, false)) std::ignore = ask({"scancel", job_id_});
+  }
+
+  [[nodiscard]] std::string sent_binary() const { return fmt::format("{}/{}", spec().slurm.scratch, name()); }
+
+  [[nodiscard]] Words holders_among(Words nodes) const {
+    std::erase_if(nodes, [&](const std::string& node) { return !holders_.contains(node); });
+    return nodes;
+  }
+
+  /// Every setting is spelt out, since a batch script's own would otherwise apply to its steps.
+  [[nodiscard]] Words srun(const Words& nodes, int64_t tasks_per_node, const std::string& mpi) const {
+    Words command{"srun", "--overlap", "--whole", "--no-kill", "--kill-on-bad-exit=0", "--wait=0", "--export=ALL"};
+    add_option(command, "jobid", job_id_);
+    add_option(command, "job-name", name());
+    add_option(command, "nodelist", join(nodes, ","));
+    add_option(command, "nodes", std::to_string(nodes.size()));
+    add_option(command, "ntasks", std::to_string(std::ssize(nodes) * tasks_per_node));
+    add_option(command, "ntasks-per-node", std::to_string(tasks_per_node));
+    add_option(command, "mpi", mpi);
+    if (tasks_per_node == 1) add_option(command, "cpu-bind", "none");
+    return command;
+  }
+
+  [[nodiscard]] Words removal(const Words& nodes) const {
+    Words command = srun(nodes, 1, "none");
+    command.insert(command.end(), {"rm", "-f", "--", sent_binary()});
+    return command;
+  }
+
+  Words command_of(const Job& job, Seat seat) override {
+    const SlurmSpec& slurm = spec().slurm;
+    Words command = srun(job.nodes, job.tasks_per_node, job.uses_mpi ? slurm.mpi : "none");
+    add_gpus(command);
+    const bool sends_it_now =
+        slurm.send_binary && job.id.starts_with(greeting_prefix) && holders_.insert(job.nodes[0]).second;
+    const std::string binary =
+        slurm.send_binary && !sends_it_now ? sent_binary() : binary_for(spec().cluster, architectures_[job.nodes[0]]);
+    if (sends_it_now) add_option(command, "bcast", sent_binary());
+    if (is_in_image(job) && !spec().cluster.uses_apptainer) {
+      add_option(command, "container-image", spec().cluster.image);
+      add_option(command, "container-name", name());  // So that each node unpacks it once.
+      add_option(command, "container-mounts", mounts_with(binary));
+    }
+    command.insert(command.end(), slurm.srun_arguments.begin(), slurm.srun_arguments.end());
+    const Words task = task_command(job, seat, binary);
+    command.insert(command.end(), task.begin(), task.end());
+    return command;
+  }
+
+  std::string job_id_;
+  bool is_ours_ = false;
+  Variables architectures_;
+  std::set<std::string> holders_;  ///< The nodes that were sent the binary.
+};
+
+}  // namespace
+
+std::unique_ptr<Launcher> make_slurm_launcher(const Spec& spec) { return std::make_unique<SlurmLauncher>(spec); }
+
+}  // namespace onpar::accept

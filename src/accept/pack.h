@@ -1,0 +1,81 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "accept/job.h"
+#include "base/result.h"
+#include "system/descriptor.h"
+
+namespace onpar::accept {
+
+inline constexpr std::string_view journal_name = "evidence/journal.jsonl";
+
+struct PackOptions {
+  std::string folder;
+  bool resumes = false;
+  bool includes_raw = false;
+};
+
+/// The folder of one acceptance test, the raw files that belong to it, and the journal of the jobs that have run.
+class Pack {
+ public:
+  /// Reads a pack that is resumed, or asks for the `nodes` of a new one. Nothing is written before claim().
+  static Result<Pack> find(const PackOptions& options, Engine engine, const std::function<Result<Words>()>& nodes);
+
+  /// Refuses a folder that holds anything else, or that another onpar is writing.
+  Result<void> claim();
+
+  [[nodiscard]] const std::string& folder() const { return folder_; }
+  [[nodiscard]] const std::string& raw_folder() const { return raw_folder_; }
+  [[nodiscard]] const std::string& id() const { return id_; }
+  [[nodiscard]] const std::string& started_at() const { return started_at_; }
+  [[nodiscard]] const Words& nodes() const { return nodes_; }
+
+  /// Where a file named "raw/..." or anything else is.
+  [[nodiscard]] std::string path_of(std::string_view name) const;
+
+  /// The last attempt at this very job in an earlier run, if its files are still as they came.
+  [[nodiscard]] std::optional<Attempt> earlier(const Job& job, const ClusterSpec& cluster) const;
+  Result<void> record(const Job& job, const ClusterSpec& cluster, const Attempt& attempt);
+
+  /// Removes what an earlier attempt left.
+  void clear(const Job& job) const;
+
+  /// Makes every job that the node took part in run again.
+  Result<void> forget(const std::string& node);
+
+  /// What went wrong with each node in earlier runs, as clauses. A second try must not hide the first.
+  [[nodiscard]] const std::map<std::string, Words>& history() const { return history_; }
+
+ private:
+  struct Entry {
+    std::string fingerprint;
+    Attempt attempt;
+  };
+
+  Pack(PackOptions options, Engine engine);
+  Result<void> read_journal();
+  void take(const Json& line);
+  void drop_jobs_of(const std::string& node);
+  Result<void> write(const Json& line);
+
+  PackOptions options_;
+  Engine engine_;
+  std::string folder_;
+  std::string raw_folder_;
+  std::string id_;
+  std::string started_at_;
+  Words nodes_;
+  std::map<std::string, Entry> entries_;
+  std::map<std::string, Words> history_;
+  Descriptor journal_;  ///< Not open in a dry run.
+};
+
+/// Eight hex digits.
+std::string random_word();
+
+}  // namespace onpar::accept

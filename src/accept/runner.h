@@ -1,0 +1,92 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "accept/launch/launcher.h"
+#include "accept/pack.h"
+#include "accept/stage.h"
+
+namespace onpar::accept {
+
+/// Why a node has no result of a job.
+struct Mishap {
+  Stage stage = Stage::audit;
+  Fate fate = Fate::unstarted;
+  std::string job;     ///< Empty if the engine would not have the node.
+  std::string detail;  ///< In onpar's own words.
+};
+
+/// Gives each job its attempt: from the pack if an earlier run made it, and otherwise from the launcher. Nodes are
+/// taken, tried and greeted only when a job first needs them, so a run that lacks nothing launches nothing.
+class Runner {
+ public:
+  Runner(const Spec& spec, Words nodes, Pack& pack, Launcher& launcher, Surroundings surroundings, bool is_dry);
+  Runner(const Runner&) = delete;
+  Runner& operator=(const Runner&) = delete;
+  ~Runner() { close(); }
+
+  void begin(Stage stage) { stage_ = stage; }
+
+  /// Side by side. A job with a lost node is skipped, and so is every job once the run has halted.
+  std::vector<Attempt> run(std::span<const Job> jobs);
+  Attempt run(const Job& job) { return run({&job, 1})[0]; }
+
+  /// Even after an interrupt, and without a record. For removing what another job left.
+  void tidy(const Job& job);
+
+  /// For a reply whose evidence turns out to be none. The file leaves the pack, and its node is lost.
+  void reject(const Job& job, Attempt attempt);
+
+  /// Whether the pack has the job's result, so that it would not be launched.
+  [[nodiscard]] bool has_result(const Job& job) const;
+
+  void close();
+
+  [[nodiscard]] bool is_dry() const { return is_dry_; }
+  [[nodiscard]] bool is_lost(const std::string& node) const { return losses_.contains(node); }
+  [[nodiscard]] bool reaches_hosts() const { return launcher_.reaches_hosts(); }
+  [[nodiscard]] const std::map<std::string, Mishap>& losses() const { return losses_; }
+  [[nodiscard]] const std::multimap<std::string, Mishap>& refusals() const { return refusals_; }
+
+  /// Why nothing more is launched, as a clause. Empty while all is well.
+  [[nodiscard]] const std::string& halt() const { return halt_; }
+  [[nodiscard]] int64_t launched() const { return launched_; }
+  [[nodiscard]] int64_t reused() const { return reused_; }
+
+  /// What a dry run would have launched, and a comment for it.
+  [[nodiscard]] const std::string& script() const { return script_; }
+  void remark(std::string_view text);
+
+ private:
+  [[nodiscard]] Words living() const;
+  void open();
+  void try_one_node();
+  void greet(const Words& nodes);
+  std::vector<Attempt> launch(std::span<const Job* const> jobs, bool is_kept);
+  void note_mishaps(const Job& job, const Attempt& attempt);
+  void complain(const Job& job, const Attempt& attempt, const Receiver& receiver);
+  void stop(std::string why);
+
+  const Spec& spec_;
+  Words nodes_;
+  Pack& pack_;
+  Launcher& launcher_;
+  std::unique_ptr<Launcher> here_;
+  Surroundings surroundings_;
+  bool is_dry_;
+  Stage stage_ = Stage::audit;
+  bool is_open_ = false;
+  std::set<std::string> greeted_;
+  std::map<std::string, Mishap> losses_;
+  std::multimap<std::string, Mishap> refusals_;
+  std::string halt_;
+  std::string script_;
+  int64_t launched_ = 0;
+  int64_t reused_ = 0;
+  int complaints_ = 0;
+};
+
+}  // namespace onpar::accept

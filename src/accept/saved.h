@@ -1,0 +1,34 @@
+// Small readers and writers for what a pack holds and what a node sends.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json_fwd.h"
+#include "base/result.h"
+#include "result/finding.h"
+
+namespace onpar::accept {
+
+/// What a file holds, inflated and in UTF-8. Errors give the cause alone.
+Result<std::string> read_text(const std::string& path, int64_t limit);
+Result<Json> read_result(const std::string& path);
+
+/// Makes the folders above the file too. It does not sync: a pack has thousands of files, and knows them by digest.
+Result<void> append_to(const std::string& path, std::string_view bytes);
+
+/// A relative path of plain names, which cannot lead out of the folder that it is put under.
+bool is_plain_path(std::string_view path);
+
+/// One line of ASCII.
+std::string line_of(const Json& value);
+
+std::vector<std::string> texts_at(const Json& object, std::string_view key);
+int64_t integer_at(const Json& object, std::string_view key, int64_t otherwise = 0);
+
+/// The findings of a result document, and the way back.
+std::vector<Finding> findings_in(const Json& document);
+Json findings_json(std::vector<Finding> findings);
+
+}  // namespace onpar::accept

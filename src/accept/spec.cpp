@@ -1,0 +1,312 @@
+#include "accept/spec.h"
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "accept/host_list.h"
+#include "accept/readiness.h"
+#include "accept/saved.h"
+#include "accept/spec_table.h"
+#include "base/quantity.h"
+#include "base/text.h"
+#include "bench/catalogue.h"
+#include "joblog/step_pattern.h"
+#include "node/checks.h"
+
+namespace onpar::accept {
+namespace {
+
+constexpr auto engine_names = std::to_array<std::string_view>({"local", "slurm", "mpi", "kubernetes"});
+constexpr size_t most_workloads = 100;
+
+Result<double> parse_seconds(std::string_view text) {
+  const double seconds = ONPAR_TRY(parse_time_span(text));
+  if (seconds <= 0 || seconds > 7 * seconds_a_day) return error("it must be above zero and at most 7 days");
+  return seconds;
+}
+
+Result<double> parse_bar(std::string_view text) {
+  const double bar = ONPAR_TRY(parse_share(text));
+  if (bar <= 0) return error("it must be above 0 and at most 100%");
+  return bar;
+}
+
+Result<int64_t> parse_storage_size(std::string_view text) {
+  const int64_t bytes = ONPAR_TRY(bench::parse_size(text));
+  if (bytes < 64 * mib) return error("it must be at least 64M");
+  return bytes;
+}
+
+/// Whether it is the second of the two.
+Result<bool> choose(std::string_view typed, std::string_view first, std::string_view second) {
+  const std::string word = lower_case(trim(typed));
+  if (word != first && word != second) return error("it must be {} or {}", first, second);
+  return word == second;
+}
+
+Result<void> add_hosts(std::string_view typed, Words& nodes) {
+  for (std::string& name : ONPAR_TRY(expand_hosts(typed))) {
+    if (nodes.size() == most_nodes) return error("it names more than the limit of {} nodes", most_nodes);
+    if (std::ranges::count(nodes, name) == 0) nodes.push_back(std::move(name));
+  }
+  return {};
+}
+
+/// "/data" stands for "/data:/data".
+Result<std::string> parse_mount(const std::string& typed) {
+  const std::vector<std::string_view> parts = split(typed, ':');
+  const std::string_view target = parts.size() > 1 ? parts[1] : parts[0];
+  if (parts[0].empty() || !target.starts_with('/') || contains(typed, ",") || parts.size() > 3 ||
+      (parts.size() == 3 && parts[2] != "ro" && parts[2] != "rw")) {
+    return error("'{}' is not SOURCE:TARGET or SOURCE:TARGET:ro, with no comma", shortened(typed, 60));
+  }
+  return fmt::format("{}:{}{}", parts[0], target, typed.ends_with(":ro") ? ":ro" : "");
+}
+
+class SpecReader {
+ public:
+  explicit SpecReader(Spec& spec) : spec_(spec) {}
+
+  void read(SpecTable& top) {
+    top.value("version", [](const std::string& typed) -> Result<void> {
+      if (typed == "1") return {};
+      return error("this onpar reads specs of version 1");
+    });
+    top.text("name", spec_.name);
+    top.parsed("bar", spec_.bar, parse_bar);
+    const auto with = [this](void (SpecReader::*part)(SpecTable&)) { return std::bind_front(part, this); };
+    top.table("cluster", with(&SpecReader::cluster));
+    top.table("slurm", with(&SpecReader::slurm));
+    top.table("mpi", [&](SpecTable& table) { table.arguments("arguments", spec_.mpirun_arguments); });
+    top.table("kubernetes", with(&SpecReader::kubernetes));
+    top.table("audit", with(&SpecReader::audit));
+    top.table("bench", with(&SpecReader::bench));
+    top.table("fabric", with(&SpecReader::fabric));
+    top.table("storage", with(&SpecReader::storage));
+    top.each_table("workload", with(&SpecReader::workload));
+    top.table("service", with(&SpecReader::service));
+    top.table("readiness", with(&SpecReader::readiness));
+  }
+
+ private:
+  [[nodiscard]] std::string absolute(const std::string& path) const {
+    return path.empty() ? path : (std::filesystem::path(spec_.folder) / path).lexically_normal().string();
+  }
+
+  void path(SpecTable& table, std::string_view key, std::string& field) const {
+    table.text(key, field);
+    field = absolute(field);
+  }
+
+  void paths(SpecTable& table, std::string_view key, Words& field) const {
+    table.list(key, field);
+    for (std::string& each : field) each = absolute(each);
+  }
+
+  void cluster(SpecTable& table) {
+    ClusterSpec& cluster = spec_.cluster;
+    table.each_value("nodes", [&](const std::string& typed) { return add_hosts(typed, cluster.nodes); });
+    table.count("gpus_per_node", cluster.gpus_per_node, 1, 512);
+    table.parsed("platform", cluster.hardware.platform, hardware::parse_fabric_platform);
+    table.parsed("network", cluster.hardware.network, hardware::parse_network);
+    table.text("image", cluster.image);
+    const bool is_file = cluster.image.ends_with(".sqsh") || cluster.image.ends_with(".sif");
+    if (is_file && !contains(cluster.image, "://")) cluster.image = absolute(cluster.image);
+    cluster.uses_apptainer = cluster.image.ends_with(".sif");
+    table.parsed("runtime", cluster.uses_apptainer, [](auto typed) { return choose(typed, "pyxis", "apptainer"); });
+    table.each_value("mounts", [&](const std::string& typed) -> Result<void> {
+      cluster.mounts.push_back(ONPAR_TRY(parse_mount(typed)));
+      return {};
+    });
+    table.names("environment", cluster.environment);
+    table.names("binary", cluster.binaries, true);
+    for (auto& [architecture, binary] : cluster.binaries) binary = absolute(binary);
+    table.count("port", cluster.port, 1024, 65535);
+    table.parsed("start_within", cluster.start_within_s, parse_seconds);
+    table.parsed("patience", cluster.patience_s, parse_seconds);
+    table.require(cluster.mounts.empty() || !cluster.image.empty(), "mounts are for an image, and none is named");
+    table.require(!cluster.image.starts_with('-'), "an image cannot start with a dash");
+  }
+
+  void slurm(SpecTable& table) {
+    SlurmSpec& slurm = spec_.slurm;
+    table.text("partition", slurm.partition);
+    table.text("account", slurm.account);
+    table.text("reservation", slurm.reservation);
+    table.parsed("time", slurm.time_s, parse_seconds);
+    table.text("mpi", slurm.mpi);
+    table.flag("send_binary", slurm.send_binary);
+    table.text("scratch", slurm.scratch);
+    table.arguments("sbatch_arguments", slurm.sbatch_arguments);
+    table.arguments("srun_arguments", slurm.srun_arguments);
+    table.require(slurm.scratch.starts_with('/') && slurm.scratch.find_first_of(",:") == std::string::npos,
+                  "scratch must be an absolute path with no comma or colon");
+  }
+
+  void kubernetes(SpecTable& table) {
+    KubernetesSpec& kubernetes = spec_.kubernetes;
+    table.text("context", kubernetes.context);
+    table.text("namespace", kubernetes.name_space);
+    table.names("selector", kubernetes.selector);
+    table.list("tolerations", kubernetes.tolerations);
+    table.text("gpu_resource", kubernetes.gpu_resource);
+    table.names("resources", kubernetes.resources);
+    table.names("annotations", kubernetes.annotations);
+    table.list("pull_secrets", kubernetes.pull_secrets);
+    table.list("capabilities", kubernetes.capabilities);
+    table.count("user", kubernetes.user, 0, INT32_MAX);
+    table.flag("host_network", kubernetes.host_network);
+  }
+
+  void audit(SpecTable& table) {
+    AuditSpec& audit = spec_.audit;
+    table.flag("enabled", audit.enabled);
+    path(table, "reference", audit.reference);
+    path(table, "expect", audit.expect);
+    table.parsed("window", audit.window_s, parse_seconds);
+    table.list("require", audit.required);
+    for (std::string& id : audit.required) {
+      const Result<void> known = node::require_known_check(id = lower_case(trim(id)));
+      table.require(known.has_value(), known ? "" : "require: " + known.error().message);
+    }
+    table.require(audit.window_s >= 0.1 && audit.window_s <= 3600, "window must be from 100ms to 1h");
+  }
+
+  void bench(SpecTable& table) {
+    BenchSpec& bench = spec_.bench;
+    table.flag("enabled", bench.enabled);
+    table.each_value("tests", [&](const std::string& typed) -> Result<void> {
+      std::ranges::move(ONPAR_TRY(bench::parse_selectors({typed})), std::back_inserter(bench.tests));
+      return {};
+    });
+    table.parsed("burn", bench.burn_s, parse_seconds);
+    path(table, "reference", bench.reference);
+    table.arguments("arguments", bench.arguments);
+    table.parsed("timeout", bench.timeout_s, parse_seconds);
+    table.require(bench.burn_s.value_or(1) >= 1, "burn must be at least 1s");
+    table.require(!bench.burn_s || bench::is_selected({.selectors = bench.tests}, "gpu.burn"),
+                  "burn is for gpu.burn, which is not among the tests");
+  }
+
+  void fabric(SpecTable& table) {
+    FabricSpec& fabric = spec_.fabric;
+    table.flag("enabled", fabric.enabled);
+    table.parsed("pairs", fabric.pairs_use_ring, [](auto typed) { return choose(typed, "alltoall", "ring"); });
+    table.flag("rails", fabric.rails);
+    table.flag("oversubscribed", fabric.oversubscribed);
+    table.parsed("sizes", fabric.sizes, [](const std::string& typed) {
+      return bench::parse_sizes(typed).map([&](const auto& /*sizes*/) { return typed; });
+    });
+    table.text("nccl_tests", fabric.nccl_tests);
+    path(table, "reference", fabric.reference);
+    table.parsed("timeout", fabric.timeout_s, parse_seconds);
+  }
+
+  void storage(SpecTable& table) {
+    StorageSpec& storage = spec_.storage;
+    path(table, "folder", storage.folder);
+    table.parsed("size", storage.bytes, parse_storage_size);
+    table.parsed("read", storage.least_read, parse_bandwidth);
+    table.parsed("write", storage.least_write, parse_bandwidth);
+    storage.checkpoint_bytes = storage.bytes;
+    table.parsed("checkpoint", storage.checkpoint_bytes, parse_storage_size);
+    table.parsed("restore_within", storage.restore_within_s, parse_seconds);
+    table.parsed("timeout", storage.timeout_s, parse_seconds);
+    table.require(!storage.folder.empty(), "[storage] needs a folder, where the tests may write");
+  }
+
+  void workload(SpecTable& table) {
+    WorkloadSpec work{.bar = spec_.bar};
+    table.text("name", work.name);
+    table.arguments("command", work.command);
+    table.each_value("nodes", [&](const std::string& typed) -> Result<void> {
+      if (!parse_integer(typed)) return add_hosts(typed, work.nodes);
+      work.node_count = *parse_integer(typed);
+      if (work.node_count < 1) return error("it must be a number from 1, or names");
+      return {};
+    });
+    table.count("tasks_per_node", work.tasks_per_node, 1, 64);
+    table.count("runs", work.runs, 1, 20);
+    table.text("directory", work.directory);
+    work.directory = absolute(work.directory);
+    table.names("environment", work.environment);
+    table.arguments("record_arguments", work.record_arguments);
+    paths(table, "reference", work.references);
+    table.parsed("reference_step", work.reference_step_s, parse_seconds);
+    table.parsed("steps", work.steps, parse_step_window);
+    table.parsed("step_pattern", work.step_pattern, [](const std::string& typed) {
+      return joblog::StepPattern::compile(typed).map([&](const auto& /*pattern*/) { return typed; });
+    });
+    table.parsed("bar", work.bar, parse_bar);
+    table.parsed("timeout", work.timeout_s, parse_seconds);
+    table.require(is_node_name(work.name), "a workload needs a name of letters, digits, dots and dashes");
+    table.require(std::ranges::count(spec_.workloads, work.name, &WorkloadSpec::name) == 0,
+                  "two workloads have one name");
+    table.require(!work.command.empty() && !work.command[0].empty(), "a workload needs a command");
+    table.require(work.references.empty() || !work.reference_step_s, "give reference or reference_step, not both");
+    table.require(work.nodes.empty() || work.node_count == 0, "nodes must be a number or names, not both");
+    table.require(spec_.workloads.size() < most_workloads, "there are more than the limit of 100 workloads");
+    if (spec_.workloads.size() < most_workloads) spec_.workloads.push_back(std::move(work));
+  }
+
+  void service(SpecTable& table) {
+    ServiceSpec& service = spec_.service;
+    table.text("url", service.url);
+    table.text("model", service.model);
+    table.list("slo", service.targets);
+    table.arguments("arguments", service.arguments);
+    table.parsed("timeout", service.timeout_s, parse_seconds);
+    table.require(!service.url.empty() && !service.model.empty(), "[service] needs a url and a model");
+  }
+
+  void readiness(SpecTable& table) {
+    ReadinessSpec& readiness = spec_.readiness;
+    for (const ReadinessLine& line : readiness_lines()) table.text(line.key, readiness.declared[std::string(line.key)]);
+    table.text("owner", readiness.owner);
+    paths(table, "results", readiness.results);
+  }
+
+  Spec& spec_;
+};
+
+}  // namespace
+
+std::string_view name_of(Engine engine) { return engine_names[static_cast<size_t>(engine)]; }
+
+Result<Engine> parse_engine(std::string_view name) {
+  const std::string word = lower_case(trim(name));
+  const auto* found = std::ranges::find(engine_names, word == "k8s" ? "kubernetes" : word);
+  if (found == engine_names.end()) return error("'{}' is not local, slurm, mpi or kubernetes", shortened(name, 40));
+  return static_cast<Engine>(found - engine_names.begin());
+}
+
+Result<Spec> parse_spec(std::string_view text, const std::string& folder) {
+  Spec spec{.text = std::string(text), .folder = folder};
+  ONPAR_TRY(SpecTable::parse(text, [&](SpecTable& top) { SpecReader(spec).read(top); }));
+  spec.cluster.hardware.bar = spec.bar;
+  const bool has_stage = spec.audit.enabled || spec.bench.enabled || spec.fabric.enabled ||
+                         !spec.storage.folder.empty() || !spec.workloads.empty() || !spec.service.url.empty();
+  if (!has_stage) return error("every stage is switched off");
+  return spec;
+}
+
+Result<Spec> read_spec(const std::string& path) {
+  std::error_code ignored;
+  const std::string folder = std::filesystem::absolute(path, ignored).lexically_normal().parent_path();
+  const std::string text = ONPAR_TRY(about(path, read_text(path, mib)));
+  if (trim(text).empty()) return error("{}: it is empty. onpar accept --init writes a spec", path);
+  Spec spec = ONPAR_TRY(about(path, parse_spec(text, folder)));
+  spec.path = path;
+  return spec;
+}
+
+Words references_of(const Spec& spec) {
+  Words paths{spec.audit.enabled ? spec.audit.reference : "", spec.bench.enabled ? spec.bench.reference : "",
+              spec.fabric.enabled ? spec.fabric.reference : ""};
+  for (const WorkloadSpec& work : spec.workloads) std::ranges::copy(work.references, std::back_inserter(paths));
+  std::erase(paths, "");
+  return paths;
+}
+
+}  // namespace onpar::accept

@@ -1,0 +1,70 @@
+#include "accept/stages/machines.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace onpar::accept {
+namespace {
+
+/// The GPU under the deepest bridge that it shares with the port. Where that does not tell, rails and GPUs go in order.
+int64_t nearest_gpu(const node::Port& port, const std::vector<const node::Gpu*>& gpus, int64_t in_order) {
+  const auto distance = [&](int64_t at) {
+    const node::PciDevice* bridge =
+        port.pci != nullptr && gpus[at]->pci != nullptr ? shared_bridge(*port.pci, *gpus[at]->pci) : nullptr;
+    return std::pair(bridge == nullptr ? 1 : -std::ssize(bridge->bridges()), std::abs(at - in_order));
+  };
+  int64_t nearest = 0;
+  for (int64_t at = 1; at < std::ssize(gpus); ++at) nearest = distance(at) < distance(nearest) ? at : nearest;
+  return nearest;
+}
+
+/// By PCI address, which is alike on like nodes even where names are not.
+std::vector<Rail> rails_of(const node::Node& node) {
+  std::vector<const node::Gpu*> gpus;
+  for (const node::Gpu& gpu : node.gpus) gpus.push_back(&gpu);
+  std::ranges::sort(gpus, {}, &node::Gpu::address);
+  std::vector<const node::Port*> ports;
+  for (const node::Port& port : node.rails) ports.push_back(&port);
+  std::ranges::stable_sort(ports, {},
+                           [](const node::Port* port) { return port->pci != nullptr ? port->pci->address : ""; });
+  std::vector<Rail> rails;
+  for (const node::Port* port : ports) {
+    const int64_t in_order = std::ssize(rails) * std::ssize(gpus) / std::ssize(ports);
+    rails.push_back({shortened(port->label, 60), nearest_gpu(*port, gpus, in_order),
+                     port->is_active() ? *port->facts.number("rate") : 0});
+  }
+  return rails;
+}
+
+}  // namespace
+
+Machine machine_of(const node::Snapshot& snapshot, const node::NodeReport& report, const node::Site& site) {
+  const node::Node node(snapshot, site);
+  Machine machine{.name = report.name,
+                  .gpu = shortened(node::trait_value(report.traits, "GPU model").value_or(report.chip), 100),
+                  .gpus = report.gpus.value_or(0),
+                  .rails = rails_of(node)};
+  if (!report.nvlink_cluster.empty()) machine.domain = report.nvlink_cluster + "/" + report.nvlink_clique;
+  const std::string gpus =
+      machine.gpus > 0 ? fmt::format("{} x {}", machine.gpus, shortened(report.chip, 60)) : "no GPU";
+  machine.platform = node.is_x86() ? gpus : gpus + " on Arm";
+  return machine;
+}
+
+std::vector<Platform> platforms_of(const Campaign& campaign) {
+  std::map<std::string_view, size_t> counts;
+  for (const Machine& machine : campaign.machines) counts[machine.platform] += machine.platform.empty() ? 0 : 1;
+  const std::string_view commonest =
+      std::ranges::max_element(counts, {}, [](const auto& count) { return count.second; })->first;
+  std::map<std::string_view, Platform> members;
+  for (const Machine& machine : campaign.machines)
+    members[machine.platform.empty() ? commonest : machine.platform].push_back(&machine);
+  std::vector<Platform> platforms;
+  platforms.reserve(members.size());
+  for (auto& [name, machines] : members) platforms.push_back(std::move(machines));
+  std::ranges::stable_sort(platforms, std::greater(), &Platform::size);
+  return platforms;
+}
+
+}  // namespace onpar::accept

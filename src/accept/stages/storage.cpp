@@ -1,0 +1,120 @@
+#include <algorithm>
+
+#include "accept/saved.h"
+#include "accept/stages/node_figures.h"
+#include "base/quantity_text.h"
+#include "base/text.h"
+
+namespace onpar::accept {
+namespace {
+
+void hold_against_target(Campaign& campaign, std::span<const NodeFigure> figures, std::string_view id,
+                         std::optional<double> target) {
+  if (!target) return;
+  const double least_gbs = *target / 1e9;
+  size_t reaching = 0;
+  for (const NodeFigure& figure : figures) {
+    if (figure.label.id != id) continue;
+    if (figure.estimate.value >= least_gbs) {
+      ++reaching;
+      continue;
+    }
+    Finding finding = finding_of(storage_target, figure.estimate.high < least_gbs ? Status::fail : Status::unknown,
+                                 fmt::format("{} is under the target of {} GB/s a node.", id, number_text(least_gbs)));
+    finding.evidence = {
+        {figure.source, fmt::format("{} GB/s ({} to {})", number_text(figure.estimate.value),
+                                    number_text(figure.estimate.low), number_text(figure.estimate.high))}};
+    campaign.ledger.add_of_node(Stage::storage, figure.machine->name, std::move(finding), Blame::cluster);
+  }
+  if (reaching < campaign.machines.size()) return;
+  campaign.ledger.add(Stage::storage,
+                      finding_of(storage_target, Status::pass,
+                                 fmt::format("{} reaches {} GB/s on every node.", id, number_text(least_gbs))));
+}
+
+/// The first and the last of the sound nodes, which are the least likely to share a cache or a switch.
+std::optional<std::pair<std::string, std::string>> writer_and_reader(const Campaign& campaign) {
+  const std::set<std::string> failing = campaign.ledger.failing_nodes();
+  Words living;
+  Words sound;
+  for (const Machine& machine : campaign.machines) {
+    if (campaign.runner.is_lost(machine.name)) continue;
+    living.push_back(machine.name);
+    if (!failing.contains(machine.name)) sound.push_back(machine.name);
+  }
+  const Words& nodes = sound.size() >= 2 ? sound : living;
+  if (nodes.size() < std::min<size_t>(campaign.machines.size(), 2)) return std::nullopt;
+  return std::pair(nodes.front(), nodes.back());
+}
+
+Finding judge_restore(Campaign& campaign, const Reply& reply, const std::string& writer) {
+  const std::optional<double> target = campaign.spec.storage.restore_within_s;
+  const Json report = reply.report();
+  const std::optional<double> seconds = number_at(report, "seconds");
+  if (!seconds) {
+    return finding_of(restore_drill, Status::fail,
+                      fmt::format("What {} wrote did not come back on {}: {}.", writer, reply.node,
+                                  shortened(text_at(report, "failure"), 300)));
+  }
+  const int64_t bytes = integer_at(report, "bytes");
+  campaign.figures["restore"] = {{"written_on", writer},
+                                 {"read_on", reply.node},
+                                 {"bytes", bytes},
+                                 {"seconds", rounded(*seconds, 3)},
+                                 {"target_seconds", or_null(target)}};
+  return finding_of(
+      restore_drill, target && *seconds > *target ? Status::fail : Status::pass,
+      fmt::format("{} from {} came back whole {} in {}; {}.", format_bytes(bytes), writer,
+                  reply.node == writer ? "there, on the only node," : "on " + reply.node, time_text(*seconds),
+                  target ? "the target is " + time_text(*target) : "no time was asked for"));
+}
+
+Finding drill(Campaign& campaign) {
+  const StorageSpec& storage = campaign.spec.storage;
+  const auto ends = writer_and_reader(campaign);
+  if (!ends) return finding_of(restore_drill, Status::unknown, "The drill needs two nodes that answer.");
+  const auto job_on = [&](const std::string& node, Order::Kind kind, std::string_view name) {
+    const std::string folder = fmt::format("{}/onpar-drill-{}", storage.folder, campaign.pack.id());
+    return Job{.id = fmt::format("drill/{}", name),
+               .nodes = {node},
+               .order = {.kind = kind, .checkpoint = folder, .bytes = storage.checkpoint_bytes},
+               .seconds = storage.timeout_s};
+  };
+  Job write = job_on(ends->first, Order::Kind::write_checkpoint, "write");
+  Job restore = job_on(ends->second, Order::Kind::restore_checkpoint, "restore");
+  restore.order.words = {ends->first};  // A drill from another writer is another drill.
+  const auto unfinished = [] {
+    return finding_of(restore_drill, Status::unknown, "The drill did not run to its end.");
+  };
+  if (campaign.runner.has_result(restore))
+    return judge_restore(campaign, campaign.runner.run(restore).replies[0], ends->first);
+
+  // An earlier run's checkpoint is gone, so its job must not stand for this one.
+  write.order.words = {random_word()};
+  const Attempt written = campaign.runner.run(write);
+  const std::string failure = text_at(written.replies[0].report(), "failure");
+  const bool is_written = (written.is_finished() && failure.empty()) || campaign.runner.is_dry();
+  const Attempt restored = is_written ? campaign.runner.run(restore) : Attempt();
+  if (restored.is_open && written.replies[0].fate != Fate::skipped)
+    campaign.runner.tidy(job_on(ends->first, Order::Kind::remove_checkpoint, "remove"));
+  if (!failure.empty())
+    return finding_of(restore_drill, Status::fail,
+                      fmt::format("{} could not write a checkpoint: {}.", ends->first, shortened(failure, 300)));
+  return restored.is_finished() ? judge_restore(campaign, restored.replies[0], ends->first) : unfinished();
+}
+
+}  // namespace
+
+void test_storage(Campaign& campaign) {
+  const StorageSpec& storage = campaign.spec.storage;
+  campaign.runner.remark("Storage from every node at once, then the restore drill.");
+  const std::vector<NodeFigure> figures = bench_every_node(
+      campaign, Stage::storage,
+      {"storage", "--folder", storage.folder, "--storage-size", std::to_string(storage.bytes)}, storage.timeout_s);
+  campaign.figures["storage"] = compare_with_fleet(figures, Stage::storage, campaign.ledger);
+  hold_against_target(campaign, figures, "storage.read", storage.least_read);
+  hold_against_target(campaign, figures, "storage.write", storage.least_write);
+  campaign.ledger.add(Stage::storage, drill(campaign));
+}
+
+}  // namespace onpar::accept

@@ -1,0 +1,109 @@
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <random>
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "accept/task/task.h"
+#include "base/json.h"
+#include "base/parallel.h"
+#include "bench/stopwatch.h"
+#include "record/append_file.h"
+#include "system/descriptor.h"
+#include "system/files.h"
+
+// The restore drill. Both nodes work the bytes out from the folder's name, so the reader checks every one of them.
+namespace onpar::accept {
+namespace {
+
+constexpr size_t shards = 8;
+constexpr size_t block_bytes = 8 * mib;
+constexpr size_t sector_words = 4 * kib / sizeof(uint64_t);
+
+/// Random bytes with a number in every sector, which storage can neither compress nor deduplicate.
+class Shard {
+ public:
+  Shard(const Order& order, size_t number)
+      : path_(fmt::format("{}/shard{}", order.checkpoint, number)),
+        blocks_(order.bytes / shards / block_bytes),
+        block_(block_bytes / sizeof(uint64_t)) {
+    const std::string name = fmt::format("{}/{}", base_name(order.checkpoint), number);
+    std::seed_seq seed(name.begin(), name.end());
+    std::ranges::generate(block_, std::mt19937_64(seed));
+  }
+
+  Result<void> write() {
+    unlink(path_.c_str());
+    const Descriptor file(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    bool is_written = static_cast<bool>(file);
+    for (size_t number = 0; number < blocks_ && is_written; ++number)
+      is_written = record::write_all(file.number(), block(number)).has_value();
+    if (!is_written || fsync(file.number()) != 0) return error("cannot write {}: {}", path_, system_reason());
+    posix_fadvise(file.number(), 0, 0, POSIX_FADV_DONTNEED);
+    return {};
+  }
+
+  Result<void> restore() {
+    const Descriptor file(open(path_.c_str(), O_RDONLY | O_CLOEXEC));
+    if (!file) return error("cannot open {}: {}", path_, system_reason());
+    posix_fadvise(file.number(), 0, 0, POSIX_FADV_DONTNEED);
+    std::string found(block_bytes, '\0');
+    for (size_t number = 0; number < blocks_; ++number) {
+      for (size_t filled = 0; filled < block_bytes;) {
+        const ssize_t count = TEMP_FAILURE_RETRY(read(file.number(), &found[filled], block_bytes - filled));
+        if (count <= 0) return error("cannot read {}: {}", path_, count < 0 ? system_reason() : "it ends early");
+        filled += count;
+      }
+      if (found != block(number))
+        return error("{} holds other bytes than were written, {} in", path_, format_bytes(number * block_bytes));
+    }
+    return {};
+  }
+
+ private:
+  std::string_view block(size_t number) {
+    for (size_t at = 0; at < block_.size(); at += sector_words) block_[at] = number * block_.size() + at;
+    return {reinterpret_cast<const char*>(block_.data()), block_bytes};
+  }
+
+  std::string path_;
+  size_t blocks_;
+  std::vector<uint64_t> block_;
+};
+
+Result<Json> on_all_shards(const Order& order, Result<void> (Shard::*work)()) {
+  std::vector<Shard> all;
+  all.reserve(shards);
+  for (size_t number = 0; number < shards; ++number) all.emplace_back(order, number);
+  std::vector<Result<void>> results(shards);
+  const bench::Stopwatch watch;
+  parallel_for(shards, shards, [&](size_t number) { results[number] = (all[number].*work)(); });
+  const double seconds = watch.seconds();
+  for (const Result<void>& result : results) ONPAR_TRY(result);
+  return Json{{"seconds", seconds}, {"bytes", order.bytes / shards / block_bytes * block_bytes * shards}};
+}
+
+}  // namespace
+
+Result<Json> write_checkpoint(Task& task) {
+  const std::string& folder = task.order().checkpoint;
+  if (mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) return error("cannot make {}: {}", folder, system_reason());
+  return on_all_shards(task.order(), &Shard::write);
+}
+
+Result<Json> restore_checkpoint(Task& task) {
+  Result<Json> report = on_all_shards(task.order(), &Shard::restore);
+  ONPAR_TRY(remove_checkpoint(task));
+  return report;
+}
+
+Result<Json> remove_checkpoint(Task& task) {
+  const std::string& folder = task.order().checkpoint;
+  for (size_t number = 0; number < shards; ++number) unlink(fmt::format("{}/shard{}", folder, number).c_str());
+  rmdir(folder.c_str());
+  return Json::object();
+}
+
+}  // namespace onpar::accept

@@ -1,0 +1,73 @@
+// A launcher whose nodes are made up. They answer through the real protocol, and all after that is the real thing.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "accept/accept.h"
+#include "support/machines.h"
+#include "support/scratch.h"
+
+namespace onpar::accept {
+class Sender;
+}
+
+namespace onpar::accept::test {
+
+class SimulatedCluster final : public Launcher {
+ public:
+  static constexpr size_t nodes_on_a_switch = 16;
+
+  explicit SimulatedCluster(size_t nodes, onpar::test::Machine usual = onpar::test::hgx_h100());
+
+  /// "gpu0007".
+  static std::string name(size_t node);
+
+  /// Runs a spec into the scratch folder's "pack".
+  Json accept(std::string_view spec, Request request = {});
+  Json resume(std::string_view spec, Request request = {});
+
+  Result<Words> list_nodes() override { return nodes_; }
+  void run(std::span<Receiver> receivers, const Surroundings& surroundings, const Landing& land) override;
+  std::string describe(const Job& job) override { return job.id + "\n"; }
+  [[nodiscard]] Words drain_command(const std::string& node, const std::string& reason) const override {
+    return {"drain", node, reason};
+  }
+
+  onpar::test::Scratch scratch;
+  std::string folder = scratch.file("pack");
+
+  std::map<std::string, onpar::test::Machine> machines;  ///< Those that are not the usual one.
+  std::map<std::string, onpar::test::Machine> containers;
+  std::map<std::string, int> slow_gpus;  ///< At 80%.
+  std::map<std::string, int> slow_nics;  ///< At 55%.
+  std::set<size_t> slow_switches;        ///< Their uplinks give 60%.
+  std::set<std::string> slow_nvlinks;    ///< At 60%, between nodes.
+  std::set<std::string> unreachable;     ///< Every collective with them hangs.
+  std::set<std::string> without_log;
+  double whole_group_share = 1;
+  std::map<std::string, Fate> fates;  ///< By job. It strikes the job's last node.
+  std::string interrupt_at;           ///< A job.
+
+  std::vector<Job> launched;
+
+ private:
+  Ending answer(Receiver& receiver);
+  Json carry_out(const Job& job, size_t task, Sender& sender);
+  [[nodiscard]] double share_of(const Job& job) const;
+  Json collective(const Job& job, size_t task);
+  std::string bench_result(const std::string& node);
+  double noise();
+
+  Words nodes_;
+  std::string usual_snapshot_;
+  uint32_t seed_ = 1;
+  bool is_interrupted_ = false;
+};
+
+/// "fail pcie.link-width gpu0007" for each finding that fails or warns, and each unknown that forbids a pass; sorted.
+Words alarms_of(const Json& document);
+Words drained(const Json& document);
+
+}  // namespace onpar::accept::test

@@ -1,0 +1,278 @@
+#include <filesystem>
+#include <fstream>
+
+#include <gmock/gmock.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "support/inference_server.h"
+#include "support/locations.h"
+#include "support/program.h"
+#include "support/results.h"
+#include "support/scratch.h"
+
+// The real program with --on local. scripts/test-cluster has the other engines.
+namespace onpar::test {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::AllOf;
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Not;
+using Words = std::vector<std::string>;
+
+constexpr std::string_view no_node_tests = "audit.enabled = false\nbench.enabled = false\n";
+
+/// It prints thirty steps of that many milliseconds, and then runs the script.
+std::string workload(std::string_view name, int step_ms, std::string_view keys, std::string_view script = "") {
+  return fmt::format(R"toml(
+[[workload]]
+name = "{}"
+command = ["sh", "-c", '''for n in $(seq 30); do echo "iteration $n/30 | elapsed time per iteration (ms): {}.$((n % 3)) | lm loss: 2"; done; {}''', "{{output}}"]
+record_arguments = ["--no-perf"]
+{}
+)toml",
+                     name, step_ms, script, keys);
+}
+
+class Accept : public testing::Test {
+ public:
+  Accept() { run_onpar({"keygen", "-o", scratch.file("ours")}); }
+
+  [[nodiscard]] Words call(std::string_view spec, const Words& flags = {}) const {
+    Words words{"accept", scratch.write("spec.toml", spec), "-o", pack};
+    words.insert(words.end(), flags.begin(), flags.end());
+    return words;
+  }
+
+  void sign_pack(std::string_view spec, Words flags = {}) const {
+    flags.insert(flags.end(), {"--sign", scratch.file("ours.key")});
+    result_of(call(spec, flags));
+  }
+
+  [[nodiscard]] Finished verify(const Words& flags = {}) const {
+    Words words{"verify", pack, "--key", scratch.file("ours.pub")};
+    words.insert(words.end(), flags.begin(), flags.end());
+    return run_onpar(words);
+  }
+
+  /// Of every file under the folder, inflated.
+  static std::string all_text(const std::string& folder) {
+    std::string text;
+    for (const std::string& file : value_of(files_under(folder))) text += content_of(file);
+    return text;
+  }
+
+  Scratch scratch;
+  std::string pack = scratch.file("pack");
+};
+
+Words workloads_of(const Json& document) {
+  Words rows;
+  for (const Json& row : array_at(member(document, "accept"), "workloads"))
+    rows.push_back(text_at(row, "name") + " " + text_at(row, "status"));
+  return rows;
+}
+
+TEST_F(Accept, EveryWorkloadMustReachItsBar) {
+  const std::string fast =
+      fmt::format("{}{}", no_node_tests, workload("fast", 50, "reference_step = '100ms'\nruns = 2"));
+  const Json document = result_of(call(fast + workload("slow", 110, "reference_step = '100ms'")));
+  EXPECT_EQ(document["verdict"], "fail");
+  EXPECT_THAT(workloads_of(document), ElementsAre("fast pass", "slow fail"));
+  EXPECT_NEAR(document["accept"]["workloads"][1]["ratio"], 100 / 110.1, 0.001);
+
+  const Json lenient =
+      result_of(call(fast + workload("slow", 110, "reference_step = '100ms'\nbar = '90%'"), {"--resume"}));
+  EXPECT_EQ(lenient["verdict"], "pass");
+  EXPECT_EQ(lenient["accept"]["jobs"]["launched"], 0);
+}
+
+TEST_F(Accept, AWorkloadWithoutAReferenceIsNoPassAndCanBecomeOne) {
+  EXPECT_EQ(result_of(call(fmt::format("{}{}", no_node_tests, workload("job", 100, ""))))["verdict"], "unknown");
+  pack = scratch.file("second");
+  const std::string keys = "reference = 'pack/evidence/workloads/job.json.gz'";
+  EXPECT_NEAR(result_of(call(
+                  fmt::format("{}{}", no_node_tests, workload("job", 125, keys))))["accept"]["workloads"][0]["ratio"],
+              0.8, 0.001);
+}
+
+TEST_F(Accept, AWorkloadThatCrashesOrNeverEndsFailsHoweverFastItWas) {
+  const Json document =
+      result_of(call(fmt::format("{}{}{}", no_node_tests, workload("crash", 50, "reference_step = '1s'", "exit 7"),
+                                 workload("hang", 50, "reference_step = '1s'\ntimeout = '1s'", "exec sleep 100"))));
+  EXPECT_THAT(workloads_of(document), ElementsAre("crash fail", "hang fail"));
+  EXPECT_THAT(document["accept"]["workloads"][0]["summary"].get<std::string>(), HasSubstr("exit code 7"));
+  EXPECT_THAT(document["accept"]["workloads"][1]["summary"].get<std::string>(), HasSubstr("did not end within"));
+}
+
+TEST_F(Accept, TheTrialFindsAMissingProgramBeforeAnyTestRuns) {
+  const Json document = result_of(call("[[workload]]\nname = 'job'\ncommand = ['no-such-program']"));
+  EXPECT_THAT(text_at(document, "summary"), HasSubstr("lacks no-such-program"));
+  EXPECT_EQ(document["accept"]["jobs"]["launched"], 0);
+}
+
+TEST_F(Accept, BenchFindsASlowGpuAndItsNodeIsToBeDrained) {
+  Words arguments{"--kernels", scratch.write("kernels", "fake")};
+  for (const char* flag : {"--cuda-library", "--nvml-library"})
+    arguments.insert(arguments.end(), {flag, fs::path(program_path()).parent_path() / "libfake_gpu.so"});
+  const Json document =
+      result_of(call(fmt::format("audit.enabled = false\ncluster.environment.FAKE_GPU = 'gpus=4 "
+                                 "slow=2'\n[bench]\ntests = 'gpu.memory'\narguments = {}",
+                                 Json(arguments).dump())));
+  EXPECT_THAT(ids_with(document, "fail"), Contains("bench.slow-gpu"));
+  EXPECT_THAT(document["accept"]["drain"][0]["reasons"].dump(), HasSubstr("GPU 2"));
+}
+
+TEST_F(Accept, ArgumentsThatBenchRefusesAreShownAndAreNoPass) {
+  const Finished finished = run_onpar(call("audit.enabled = false\nbench.arguments = ['--nonsense']"));
+  EXPECT_EQ(finished.exit_code, 3);
+  EXPECT_THAT(finished.errors, HasSubstr("unknown argument '--nonsense'"));
+}
+
+TEST_F(Accept, StorageIsHeldToItsTargetsAndLeftClean) {
+  const fs::path folder = fs::path(program_path()).parent_path() / base_name(scratch.path());  // $TMPDIR may be memory.
+  fs::create_directory(folder);
+  const Json document = result_of(call(
+      fmt::format("{}[storage]\nfolder = '{}'\nsize = '64M'\nread = '1 kB/s'\nwrite = '9 TB/s'\nrestore_within = '1ms'",
+                  no_node_tests, folder.string())));
+  EXPECT_TRUE(fs::is_empty(folder));
+  fs::remove_all(folder);
+  EXPECT_THAT(ids_with(document, "fail"), ElementsAre("accept.storage", "accept.restore"));
+  EXPECT_THAT(ids_with(document, "pass"), ElementsAre("accept.storage"));
+  EXPECT_EQ(document["accept"]["restore"]["bytes"], 64 * mib);
+}
+
+TEST_F(Accept, TheDrillNoticesOneChangedByte) {
+  const auto carry_out = [&](std::string_view kind) {
+    const std::string version(trim(run_onpar({"--version"}).output).substr(6));
+    const Json seat{{"onpar", version}, {"on", "local"}, {"index", 0}, {"node", "a"}, {"seconds", 100}};
+    const Json order{{"do", kind}, {"checkpoint", scratch.file("drill")}, {"bytes", 64 * mib}};
+    const std::string lines = run_onpar({"accept-task", seat.dump(), order.dump()}).errors;
+    const std::string encoded(words(after(lines, " data ").value())[0]);
+    return value_of(run_process({{"base64", "-d", scratch.write("encoded", encoded)}, std::chrono::minutes(1)})).output;
+  };
+  carry_out("write-checkpoint");
+  std::fstream shard(scratch.file("drill/shard5"), std::ios::in | std::ios::out | std::ios::binary);
+  const int byte = shard.seekg(12'345).get();
+  shard.seekp(12'345).put(static_cast<char>(byte ^ 1)).flush();
+  EXPECT_THAT(carry_out("restore-checkpoint"), HasSubstr("shard5 holds other bytes"));
+}
+
+TEST_F(Accept, AServiceThatMissesItsTargetFails) {
+  const InferenceServer server([](Exchange& exchange) { exchange.respond(500, ""); });
+  const Json document = result_of(call(fmt::format(
+      "{}[service]\nurl = '{}/?key=planted'\nmodel = 'm'\nslo = 'errors<=1%'\narguments = ['--requests', '20']",
+      no_node_tests, server.url())));
+  EXPECT_THAT(ids_with(document, "fail"), Contains("accept.service"));
+  EXPECT_THAT(all_text(pack), Not(HasSubstr("planted")));
+}
+
+TEST_F(Accept, WhatMayHoldSecretsStaysOutsideUnlessItIsAskedIn) {
+  // The job reads them from a file and prints them bare, so no mask can know them.
+  scratch.write("in-output", "plantedinoutput");
+  scratch.write("in-trace", R"({"traceEvents": [], "args": "plantedintrace"})");
+  const std::string spec =
+      fmt::format("{}cluster.environment.HF_TOKEN = 'plantedinspec'\n{}", no_node_tests,
+                  workload("job", 100, "reference_step = '100ms'",
+                           R"(cat in-output; cp in-trace "$0/trace.json"; echo plantedinlog >"$NCCL_DEBUG_FILE")"));
+  sign_pack(spec);
+  const auto has_all = AllOf(HasSubstr("plantedinoutput"), HasSubstr("plantedintrace"), HasSubstr("plantedinspec"),
+                             HasSubstr("plantedinlog"));
+  EXPECT_THAT(all_text(pack), Not(HasSubstr("planted")));
+  EXPECT_THAT(all_text(pack + ".raw"), has_all);
+  EXPECT_EQ(fs::status(pack + ".raw").permissions(), fs::perms::owner_all);
+  EXPECT_EQ(verify({"--evidence", pack + ".raw"}).exit_code, 0);
+  scratch.write("pack.raw/spec.toml", "");
+  EXPECT_EQ(verify().exit_code, 0);
+  EXPECT_EQ(verify({"--evidence", pack + ".raw"}).exit_code, 1);
+
+  sign_pack(spec, {"--resume", "--include-raw"});
+  EXPECT_THAT(all_text(pack), has_all);
+  EXPECT_FALSE(fs::exists(pack + ".raw"));
+  fs::remove(pack + "/raw/spec.toml");
+  EXPECT_EQ(verify().exit_code, 1);
+}
+
+TEST_F(Accept, WhatALauncherSaysStaysOutsideToo) {
+  const std::string binary = scratch.write("broken", "#!/bin/sh\necho plantedbylauncher >&2\nexit 1\n");
+  fs::permissions(binary, fs::perms::owner_all);
+  EXPECT_THAT(run_onpar(call("cluster.binary = 'broken'")).errors, HasSubstr("plantedbylauncher"));
+  EXPECT_THAT(all_text(pack), Not(HasSubstr("planted")));
+  EXPECT_THAT(all_text(pack + ".raw"), HasSubstr("plantedbylauncher"));
+}
+
+TEST_F(Accept, ChangingRemovingOrAddingAnyFileOfAPackFailsItsCheck) {
+  sign_pack(fmt::format("{}{}", no_node_tests, workload("job", 100, "reference_step = '100ms'")));
+  fs::rename(pack, scratch.file("moved"));
+  pack = scratch.file("moved/");
+  EXPECT_THAT(verify({"--require-pass"}).output, AllOf(testing::StartsWith("VERIFIED"), HasSubstr("measured here")));
+  const Words files = value_of(files_under(pack));
+  EXPECT_EQ(files.size(), 7);
+  const std::string aside = scratch.file("aside");
+  for (const std::string& file : files) {
+    fs::rename(file, aside);
+    EXPECT_NE(verify().exit_code, 0) << "without " << file;
+    fs::create_symlink(aside, file);
+    EXPECT_EQ(verify().exit_code, 1) << "with a link for " << file;
+    fs::remove(file);
+    fs::copy_file(aside, file);
+    std::ofstream(file, std::ios::app) << '\n';
+    EXPECT_THAT(verify().output, AllOf(testing::StartsWith("NOT VERIFIED"), HasSubstr(base_name(file))));
+    fs::rename(aside, file);
+  }
+  EXPECT_EQ(verify().exit_code, 0);
+  scratch.write("moved/evidence/more", "");
+  EXPECT_THAT(verify().output, HasSubstr("added: evidence/more"));
+}
+
+TEST_F(Accept, AResumedPackDoesNotClaimToHaveBeenMeasuredNowAndKeepsNoOldCertificate) {
+  const std::string spec = fmt::format("{}{}", no_node_tests, workload("job", 100, "reference_step = '100ms'"));
+  sign_pack(spec);
+  sign_pack(spec, {"--resume"});
+  EXPECT_THAT(verify().output, HasSubstr("supplied"));
+  result_of(call(spec, {"--resume"}));
+  EXPECT_THAT(verify().errors, HasSubstr("it is no signed pack"));
+}
+
+TEST(SamplePack, StillVerifies) {
+  const Json result = result_of({"verify", project_file("examples/pack"), "--key", project_file("examples/pack.pub")});
+  EXPECT_EQ(result["verdict"], "pass");
+}
+
+TEST_F(Accept, AWrongCallIsRefusedBeforeAnythingIsWritten) {
+  EXPECT_THAT(refusal_of(call("bench.reference = 'none.json'")), HasSubstr("none.json"));
+  EXPECT_THAT(refusal_of(call("cluster.nodes = 'a,b'")), HasSubstr("--on"));
+  EXPECT_THAT(refusal_of(call("cluster.image = 'a.sqsh'")), HasSubstr("Pyxis needs Slurm"));
+  EXPECT_THAT(refusal_of(call("version = 1", {"--on", "kubernetes"})), HasSubstr("needs an image"));
+  EXPECT_THAT(refusal_of(call("version = 1", {"--resume"})), HasSubstr("no acceptance test to resume"));
+  EXPECT_THAT(refusal_of(call("version = 1", {"--sign", scratch.file("ours.pub")})), HasSubstr("ours.pub"));
+  EXPECT_FALSE(fs::exists(pack));
+  scratch.write("pack/mine", "x");
+  EXPECT_THAT(refusal_of(call("version = 1")), HasSubstr("not empty"));
+}
+
+TEST_F(Accept, ADryRunPrintsEveryLaunchAndWritesNothing) {
+  const std::string spec = scratch.file("first.toml");
+  EXPECT_EQ(run_onpar({"accept", "--init", spec}).exit_code, 0);
+  EXPECT_THAT(refusal_of({"accept", "--init", spec}), HasSubstr("there already"));
+  EXPECT_THAT(run_onpar({"accept", spec, "--dry-run", "-o", pack}).output,
+              HasSubstr(R"("words":["bench","--tasks","1"])"));
+  EXPECT_FALSE(fs::exists(pack));
+
+  // With no Slurm on the path, so that none is asked.
+  const std::string script = value_of(run_process({{"env", "-i", "PATH=/none", program_path(), "accept",
+                                                    project_file("examples/accept.toml"), "--on", "slurm", "--dry-run"},
+                                                   std::chrono::minutes(2)}))
+                                 .output;
+  EXPECT_THAT(script, AllOf(HasSubstr("--partition=gpu --account=research --gpus-per-node=8"),
+                            HasSubstr("--bcast=/tmp/onpar-"), HasSubstr("--container-image=/images/nemo-25.02.01.sqsh"),
+                            HasSubstr("--container-mounts=/checkpoints:/checkpoints,/recipes:/recipes:ro,/tmp/onpar-"),
+                            HasSubstr("--nodes=64 --ntasks=512 --ntasks-per-node=8 --mpi=pmix"),
+                            testing::EndsWith("scancel JOB_ID\n")));
+}
+
+}  // namespace
+}  // namespace onpar::test

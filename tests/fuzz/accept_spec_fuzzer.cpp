@@ -1,0 +1,16 @@
+#include <algorithm>
+#include <cstdlib>
+
+#include "accept/host_list.h"
+#include "accept/spec.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace onpar::accept;
+  const onpar::Result<Spec> spec = parse_spec(std::string(data, data + size), "/specs");
+  if (!spec) return 0;
+  if (spec->cluster.nodes.size() > most_nodes || !std::ranges::all_of(spec->cluster.nodes, is_node_name)) std::abort();
+  for (const WorkloadSpec& work : spec->workloads) {
+    if (work.command.empty() || !is_node_name(work.name) || work.bar <= 0) std::abort();
+  }
+  return 0;
+}
