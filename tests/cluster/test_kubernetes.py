@@ -38,9 +38,10 @@ class Kubernetes(ClusterTest):
         subprocess.run(["openssl", "genrsa", "-out", folder / "key"], check=True, capture_output=True)
         (folder / "tokens").write_text("test,test,1,system:masters\n")
         cls.serve(folder, "etcd", "--unsafe-no-fsync")
-        flags = """--etcd-servers=http://127.0.0.1:2379 --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --cert-dir=certs
-            --endpoint-reconciler-type=none --token-auth-file=tokens --service-account-key-file=key
-            --service-account-signing-key-file=key --service-account-issuer=test --disable-admission-plugins=ServiceAccount"""
+        flags = """--etcd-servers=http://127.0.0.1:2379 --bind-address=127.0.0.1 --advertise-address=127.0.0.1
+            --cert-dir=certs --endpoint-reconciler-type=none --token-auth-file=tokens
+            --service-account-key-file=key --service-account-signing-key-file=key --service-account-issuer=test
+            --disable-admission-plugins=ServiceAccount"""
         cls.serve(folder, "kube-apiserver", *flags.split())
         os.environ |= {"KUBECONFIG": str(folder / "config"), "KUBECACHEDIR": str(folder / "cache")}
         authority = f"--certificate-authority={folder}/certs/apiserver.crt"
