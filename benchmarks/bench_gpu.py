@@ -80,7 +80,7 @@ class Comparison:
         self.misses = 0
 
     def onpar(self, *words: str) -> tuple[dict[str, Any], Figures, float]:
-        output, seconds = timed([self.arguments.onpar, "bench", "--gpus", "0", "--json", *words])
+        output, seconds = timed([self.arguments.onpar, "bench", "--devices", "0", "--json", *words])
         document = json.loads(output)
         return document, {test["id"]: test["value"] for test in document["bench"]["tests"]}, seconds
 

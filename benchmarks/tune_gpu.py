@@ -63,7 +63,7 @@ class Checks:
         self.expect(is_cut, f"exposed transfer is cut tenfold: {before} to {after} ms")
 
     def tuning(self, library: str, folder: Path, *scope: str) -> None:
-        flags = ("tune", "nccl", "--ranks-per-gpu", "2", "--gpus", "0", "--nccl-library", library)
+        flags = ("tune", "nccl", "--ranks-per-gpu", "2", "--devices", "0", "--nccl-library", library)
         start = time.monotonic()
         tune = self.result(*flags, *scope, "--memory", self.out / "nccl.db", "-o", folder)["tune"]
         seconds = time.monotonic() - start

@@ -164,7 +164,7 @@ Result<void> Collector::survey() {
   }
   observed_.visible_gpus = static_cast<int>(observed_.gpus.size());
   if (!settings.gpus.empty() && settings.gpus.back() >= observed_.visible_gpus) {
-    return error("--gpus: there is no GPU {}; CUDA sees {}, numbered from 0", settings.gpus.back(),
+    return error("--devices: there is no GPU {}; CUDA sees {}, numbered from 0", settings.gpus.back(),
                  observed_.visible_gpus);
   }
   std::erase_if(observed_.gpus, [&](const SurveyedGpu& gpu) {

@@ -62,7 +62,7 @@ constexpr auto table = std::to_array<Explanation>({
      "Stop other work on the node or keep it off the ranks' cores, and check for CPU quotas and stolen time."},
     {"bench.gpu-in-use", "A GPU is in use",
      "Measuring it would slow the other job and give low figures, so it is left alone unless --force is given.",
-     "Wait until it is idle, choose others with --gpus, or give --force."},
+     "Wait until it is idle, choose others with --devices, or give --force."},
     {"bench.unavailable", "A test could not run",
      "It lacks a GPU, a driver, a library or room. A test that did not run is never a pass.",
      "Supply what it lacks, or name only the tests that apply."},

@@ -85,7 +85,7 @@ Result<bench::Settings> settings_of(const Arguments& arguments) {
     setting = ONPAR_TRY(arguments.parsed(flag, parse)).value_or(setting);
     return {};
   };
-  ONPAR_TRY(read("--gpus", bench::parse_gpus, settings.gpus));
+  ONPAR_TRY(read("--devices", bench::parse_gpus, settings.gpus));
   ONPAR_TRY(read("--burn", parse_seconds, settings.burn_s));
   ONPAR_TRY(read("--sizes", bench::parse_sizes, settings.sizes));
   ONPAR_TRY(read("--ranks-per-gpu", parse_count<8>, settings.ranks_per_gpu));
@@ -193,7 +193,7 @@ Command bench_command() {
                 {"--list", Takes::nothing, "", "List every figure"},
                 {"--reference", Takes::one, "RESULT", "Hold each figure against this saved result"},
                 {"--bar", Takes::one, "SHARE", "The share of the reference that passes (95%)"},
-                {"--gpus", Takes::one, "LIST", "Only these GPUs, by CUDA's numbers, such as 0,2 or 4-7"},
+                {"--devices", Takes::one, "LIST", "Only these GPUs, by CUDA's numbers, such as 0,2 or 4-7"},
                 {"--force", Takes::nothing, "", "Also measure GPUs that are in use"},
                 {"--burn", Takes::one, "TIME", "How long gpu.burn lasts (10s)"},
                 {"--sizes", Takes::one, "SIZES", "The sizes of collectives, as a list or a range of doublings (8K-8G)"},

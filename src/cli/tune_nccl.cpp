@@ -60,7 +60,7 @@ Result<Request> request_of(const Arguments& arguments) {
   bench::Settings& settings = request.settings;
   settings.force = arguments.has("--force");
   settings.meeting_place = arguments.value("--meet").value_or("");
-  settings.gpus = ONPAR_TRY(arguments.parsed("--gpus", bench::parse_gpus)).value_or(settings.gpus);
+  settings.gpus = ONPAR_TRY(arguments.parsed("--devices", bench::parse_gpus)).value_or(settings.gpus);
   settings.ranks_per_gpu = ONPAR_TRY(arguments.parsed("--ranks-per-gpu", parse_count)).value_or(1);
   settings.timeout_s = ONPAR_TRY(arguments.parsed("--timeout", parse_duration_ms)).value_or(120e3) / 1e3;
   if (settings.ranks_per_gpu > 8) return error("--ranks-per-gpu: it must be from 1 to 8");
@@ -128,7 +128,8 @@ Result<ExitCode> lead(bench::Leader& leader, const bench::Hello& hello, const Re
                                            : document_of(tune::NcclTuning{.trouble = trouble}, site, folder),
                           "", arguments);
   }
-  tune::Rounds rounds(leader, request.settings.timeout_s, [&] { return stop.is_made(); }, site);
+  tune::Rounds rounds(
+      leader, request.settings.timeout_s, [&] { return stop.is_made(); }, site);
   if (request.is_check) {
     const tune::RoundReport report = rounds.play({.kind = tune::Round::Kind::check, .folder = folder});
     rounds.finish();
@@ -208,7 +209,7 @@ Command tune_nccl_command() {
                      "Under NCCL 2.19 and 2.20: all the job's communicators have this shape"},
                     {"--meet", Takes::one, "PLACE", "A shared folder, or HOST:PORT of task 0, for a launcher's tasks"},
                     {"--tasks", Takes::one, "N", "The tasks of an indexed Job"},
-                    {"--gpus", Takes::one, "LIST", "The GPUs to use, such as 0-3"},
+                    {"--devices", Takes::one, "LIST", "The GPUs to use, such as 0-3"},
                     {"--ranks-per-gpu", Takes::one, "N", "Share each GPU among ranks, to test the mechanism only"},
                     {"--force", Takes::nothing, "", "Also use GPUs that are busy"},
                     {"--timeout", Takes::one, "TIME", "How long a rank may be silent (120s)"},

@@ -46,14 +46,14 @@ Json result_of_command(std::vector<std::string> command) {
 }
 
 TEST_F(RealGpu, EveryCollectiveGivesRightValuesWithTwoRanks) {
-  const Json document = test::result_of({"bench", "nccl", "--gpus=0", "--ranks-per-gpu=2", "--sizes=1000004"});
+  const Json document = test::result_of({"bench", "nccl", "--devices=0", "--ranks-per-gpu=2", "--sizes=1000004"});
   EXPECT_EQ(text_at(document, "verdict"), "pass") << text_at(document, "summary");
   EXPECT_EQ(figures_in(document).size(), 7);
 }
 
 TEST_F(RealGpu, ThePtxServesAChipWithoutMachineCode) {
   const Json document = result_of_command(
-      {"env", "CUDA_FORCE_PTX_JIT=1", test::program_path(), "bench", "gpu.memory", "--gpus=0", "--json"});
+      {"env", "CUDA_FORCE_PTX_JIT=1", test::program_path(), "bench", "gpu.memory", "--devices=0", "--json"});
   EXPECT_EQ(text_at(document, "verdict"), "pass") << text_at(document, "summary");
 }
 
@@ -61,9 +61,9 @@ TEST_F(RealGpu, ABurnKeepsOthersOutAndItsFigureOnCtrlC) {
   std::future<Json> burning =
       std::async(std::launch::async, result_of_command,
                  std::vector<std::string>{"timeout", "-s", "INT", "7", test::program_path(), "bench", "gpu.burn",
-                                          "--burn=1h", "--gpus=0", "--json"});
+                                          "--burn=1h", "--devices=0", "--json"});
   std::this_thread::sleep_for(std::chrono::seconds(3));
-  EXPECT_THAT(test::ids_with(test::result_of({"bench", "gpu.memory", "--gpus=0"}), "unknown"),
+  EXPECT_THAT(test::ids_with(test::result_of({"bench", "gpu.memory", "--devices=0"}), "unknown"),
               ElementsAre("bench.gpu-in-use"));
   const Json burnt = burning.get();
   EXPECT_THAT(test::ids_with(burnt, "unknown"), ElementsAre("bench.interrupted"));
@@ -109,7 +109,7 @@ TEST_F(RealGpuHere, AProductIsRightOnlyOnceItHasBeenWorkedOut) {
 TEST_F(RealGpuHere, LittleFreeMemoryShrinksTheBuffers) {
   const gpu::Context& context = value_of(bench.own_gpu())->context();
   const Buffer most = value_of(context.allocate(value_of(context.free_bytes()) - 1400 * mib));
-  const Json document = test::result_of({"bench", "gpu.memory", "gpu.burn", "--burn=1s", "--gpus=0", "--force"});
+  const Json document = test::result_of({"bench", "gpu.memory", "gpu.burn", "--burn=1s", "--devices=0", "--force"});
   EXPECT_THAT(figures_in(document), IsSupersetOf({"gpu.memory.triad", "gpu.burn"})) << text_at(document, "summary");
   EXPECT_THAT(test::ids_with(document, "unknown"), ElementsAre("bench.reduced"));
   EXPECT_THAT(test::ids_with(document, "warn"), Contains("bench.gpu-in-use"));

@@ -201,7 +201,7 @@ TEST_F(Bench, AGpuInUseIsLeftAloneUnlessForced) {
   EXPECT_THAT(text_at(document, "summary"), HasSubstr("process 4711"));
   EXPECT_EQ(figures_of(document, "").size(), 4);
   EXPECT_THAT(outcome_of(run("hidden_user=0", "gpu.memory")), ElementsAre("unknown", "bench.gpu-in-use GPU 0"));
-  EXPECT_THAT(outcome_of(run("gpus=3 busy=1", "gpu.memory.read --gpus 0,2")), ElementsAre("pass"));
+  EXPECT_THAT(outcome_of(run("gpus=3 busy=1", "gpu.memory.read --devices 0,2")), ElementsAre("pass"));
   EXPECT_THAT(outcome_of(run("gpus=2 busy=1 slow=1 may_touch=1", "gpu.memory.read --force")),
               ElementsAre("pass", "bench.slow-gpu GPU 1", "bench.gpu-in-use GPU 1"));
 }
@@ -407,7 +407,7 @@ TEST_F(Bench, TheHostIsMeasuredForReal) {
 }
 
 bool is_in_memory(const std::string& folder) {
-  struct statfs system{};
+  struct statfs system {};
   return statfs(folder.c_str(), &system) == 0 && system.f_type == TMPFS_MAGIC;
 }
 
@@ -439,7 +439,7 @@ TEST_F(Bench, AWrongCallIsRefusedBeforeAnythingRuns) {
            {"storage --folder " + kernels, "is not a folder"},
            {"host --burn 5s", "--burn is for gpu.burn"},
            {"gpu.burn --burn 60", "no unit"},
-           {"gpu --gpus 4", "there is no GPU 4"},
+           {"gpu --devices 4", "there is no GPU 4"},
            {"nccl --ranks-per-gpu 0", "from 1 to 8"},
            {"gpu nccl --meet " + scratch.path(), "nccl tests alone"},
            {"nccl --meet " + scratch.path(), "start onpar with srun"},

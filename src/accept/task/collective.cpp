@@ -54,7 +54,7 @@ Result<Json> run(Task& task) {
                     {"WORLD_SIZE", std::to_string(task.seat().tasks)},
                     {"TORCHELASTIC_RUN_ID", task.seat().job}});
   Words command = bench_command(task);
-  if (rail != order.rails.end()) command.insert(command.end(), {"--gpus", std::to_string(rail->second.gpu)});
+  if (rail != order.rails.end()) command.insert(command.end(), {"--devices", std::to_string(rail->second.gpu)});
   return task.run(std::move(command), std::move(variables));
 }
 

@@ -11,6 +11,7 @@
 
 #include "base/text.h"
 #include "system/file_tree.h"
+#include "system/spawning.h"
 
 namespace onpar::tune {
 namespace {
@@ -20,12 +21,6 @@ using Seconds = std::chrono::duration<double>;
 using namespace std::chrono_literals;
 
 double seconds_since(Clock::time_point start) { return Seconds(Clock::now() - start).count(); }
-
-std::vector<char*> pointers_to(std::vector<std::string>& words) {
-  std::vector<char*> pointers(words.size() + 1);
-  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
-  return pointers;
-}
 
 Result<pid_t> start(const TrialLaunch& launch) {
   std::vector<std::string> command = launch.command;
