@@ -128,8 +128,7 @@ Result<ExitCode> lead(bench::Leader& leader, const bench::Hello& hello, const Re
                                            : document_of(tune::NcclTuning{.trouble = trouble}, site, folder),
                           "", arguments);
   }
-  tune::Rounds rounds(
-      leader, request.settings.timeout_s, [&] { return stop.is_made(); }, site);
+  tune::Rounds rounds(leader, request.settings.timeout_s, [&] { return stop.is_made(); }, site);
   if (request.is_check) {
     const tune::RoundReport report = rounds.play({.kind = tune::Round::Kind::check, .folder = folder});
     rounds.finish();

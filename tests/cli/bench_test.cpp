@@ -407,7 +407,7 @@ TEST_F(Bench, TheHostIsMeasuredForReal) {
 }
 
 bool is_in_memory(const std::string& folder) {
-  struct statfs system {};
+  struct statfs system{};
   return statfs(folder.c_str(), &system) == 0 && system.f_type == TMPFS_MAGIC;
 }
 

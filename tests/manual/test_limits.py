@@ -20,6 +20,7 @@ DIAGNOSE = ["diagnose"]
 BRIEF = ["plan", "cost"]
 CONFIG = ["plan", "serve", "--gpu", "h100-sxm", "--model"]
 EXPECT = ["audit", "examples/planted-faults.snapshot.json.gz", "--expect"]
+SPEC = ["accept", "--dry-run"]
 VERIFY = ["verify", "--key", ROOT / "tests/frozen/1/signer.pub"]
 # The file is refused before anything is sent, so the port needs only to be ours.
 UNUSED = socket.create_server(("127.0.0.1", 0))
@@ -43,6 +44,9 @@ LIMITS = [
     (BRIEF, b"a = ", b"[", 100_000, "256"),
     (BRIEF, b"", b"[[shape]]\ngpus = 1\n", 300, "256"),
     (EXPECT, b"a", b".a", 100_000, "dots"),
+    (SPEC, b"", b"#", 2 * MIB, "1 MiB"),
+    (SPEC, b"a = ", b"[", 100_000, "256"),
+    (SPEC, b"[cluster]\nnodes = \"n", b"[1-9]", 20, "8,?192"),
     (CONFIG, b'{"model_type": "llama", "a": "', b"b", 17 * MIB, "16 MiB"),
     (CONFIG, b'{"model_type": "llama", "a": ', b"[", MIB, "64"),
     (VERIFY, ENVELOPE + b'"', b"A", 65 * MIB, "64 MiB"),

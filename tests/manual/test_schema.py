@@ -17,6 +17,8 @@ CALLS = [
     "onpar bench host.faults gpu.launch --json",
     "onpar tune job --only-knobs --knob A=1,2 --budget 5s --json -- true",
     "onpar prove histogram --json",
+    "cat examples/pack/result.json",
+    "onpar verify examples/pack --key examples/pack.pub --json",
     *(f"onpar plan {kind} examples/{kind}.toml --json" for kind in ("serve", "train", "burst", "cost")),
     f"onpar diff {FROZEN}/result.json {FROZEN}/certificate.json --json",
     f"onpar verify {FROZEN}/certificate.json --key {FROZEN}/signer.pub --json",

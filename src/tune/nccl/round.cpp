@@ -68,6 +68,7 @@ void visit_timing(auto& visit, auto& timing) {
   visit_choice(visit, timing.choice);
   visit_choice(visit, timing.natural);
   visit(timing.seconds, timing.is_winner);
+  visit_choice(visit, timing.challenger);
 }
 
 bool is_known(const Cell& cell) { return cell.collective >= 0 && cell.collective < abi::collective_count; }
@@ -120,7 +121,7 @@ Result<Timing> decode_timing(std::string_view text) {
   Timing timing;
   visit_timing(read, timing);
   if (!read.is_sound() || !is_known(timing.cell) || !is_known(timing.choice) || !is_known(timing.natural) ||
-      !(timing.seconds > 0))
+      !is_known(timing.challenger) || !(timing.seconds > 0))
     return error("a rank sent an unreadable time");
   return timing;
 }

@@ -32,6 +32,7 @@ struct Timing {
   abi::Choice natural;
   double seconds = 0;
   bool is_winner = false;
+  abi::Choice challenger;  ///< Of a winner: the best choice, if it at least tied with the default.
 };
 
 struct RoundReport {

@@ -47,7 +47,9 @@ class Sweeper {
     }
     const Gain gain = chosen.empty() ? Gain() : gain_between(defaults, chosen);
     const bool wins = gain.ratio() > least_gain && gain.is_beyond_noise(0.05);
-    probe_.declare_winner(cell, wins ? best.choice : abi::Choice(), mean(wins ? chosen : defaults));
+    const bool ties = (chosen.empty() ? best.seconds : mean(chosen)) < least_gain * mean(defaults);
+    probe_.declare_winner(cell, wins ? best.choice : abi::Choice(), mean(wins ? chosen : defaults),
+                          ties ? best.choice : abi::Choice());
     return {};
   }
 

@@ -17,8 +17,9 @@ class Probe {
   /// The pairs that NCCL allowed for the latest cell.
   [[nodiscard]] virtual std::vector<abi::Choice> offered() const = 0;
 
-  /// The choice, which may be the default, and its mean time in the race.
-  virtual void declare_winner(const Cell& cell, const abi::Choice& choice, double seconds) = 0;
+  /// The choice, which may be the default, its mean time in the race, and the best of those that were no slower.
+  virtual void declare_winner(const Cell& cell, const abi::Choice& choice, double seconds,
+                              const abi::Choice& challenger) = 0;
 };
 
 /// Races the choices at each cell. The cells must be in order.

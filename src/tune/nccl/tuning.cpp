@@ -28,6 +28,7 @@ struct Duel {
   }
   [[nodiscard]] Gain gain_at(const Cell& cell) const { return gain_between(at(older, cell), at(newer, cell)); }
   [[nodiscard]] Gain loss_at(const Cell& cell) const { return gain_between(at(newer, cell), at(older, cell)); }
+  [[nodiscard]] bool is_in_doubt(const Cell& cell) const { return loss_at(cell).ratio() > doubtful_loss; }
 };
 
 bool is_real(const Gain& gain, double chance) { return gain.ratio() > least_gain && gain.is_beyond_noise(chance); }
@@ -193,6 +194,7 @@ class NcclTuner {
     for (const Timing& timing :
          ONPAR_TRY(play("sweep", {.kind = Round::Kind::sweep, .variables = variables, .cells = cells_}))) {
       if (!timing.is_winner) continue;
+      challengers_[timing.cell] = timing.challenger;
       tuning_.cells.push_back({timing.cell, timing.choice, timing.natural, timing.seconds, timing.seconds, std::nullopt,
                                shapes_[timing.cell.group]});
     }
@@ -231,6 +233,49 @@ class NcclTuner {
     return gain_between(costs_of(duel.older), costs_of(duel.newer));
   }
 
+  [[nodiscard]] double chance_a_cell() const { return 0.025 / static_cast<double>(cells_.size()); }
+
+  [[nodiscard]] std::vector<Cell>::const_iterator first_slower(const Duel& duel) const {
+    return std::ranges::find_if(cells_, [&](const Cell& cell) { return is_real(duel.loss_at(cell), chance_a_cell()); });
+  }
+
+  [[nodiscard]] bool helps(const Duel& duel) const {
+    const auto is_faster = [&](const Cell& cell) { return is_real(duel.gain_at(cell), chance_a_cell()); };
+    return is_real(overall_gain(duel), 0.0125) || std::ranges::any_of(cells_, is_faster);
+  }
+
+  /// Variables hold for every size, and rules for one. So a size that the variables seem to slow is given the choice
+  /// that did best there, though it only tied in the sweep. False if no size has one to gain.
+  bool shield(const Duel& duel) {
+    bool has_changed = false;
+    for (CellResult& each : tuning_.cells) {
+      const abi::Choice& challenger = challengers_.at(each.cell);
+      const bool is_another = !challenger.is_default() && challenger != each.natural && each.shape.nccl_version != 0;
+      if (!each.winner.is_default() || !is_another || !duel.is_in_doubt(each.cell)) continue;
+      each.winner = challenger;
+      each.is_shielded = has_changed = true;
+    }
+    tuning_.rules = rules_from(tuning_.cells);
+    return has_changed;
+  }
+
+  /// The whole tuning against the user's environment. It starts anew whenever the rules change.
+  Result<Duel> run_final() {
+    Duel duel;
+    for (int shields_left = tuning_.variables.empty() ? 0 : 2;;) {
+      const bool is_last_look = !duel.older.empty();
+      const Round tuned{.variables = tuning_.variables, .cells = cells_, .rules = tuning_.rules};
+      ONPAR_TRY(extend(duel, "final", {.cells = cells_}, tuned));
+      if (shields_left > 0 && shield(duel)) {
+        --shields_left;
+        duel = {};
+        continue;
+      }
+      const bool has_doubt = std::ranges::any_of(cells_, [&](const Cell& cell) { return duel.is_in_doubt(cell); });
+      if (is_last_look || first_slower(duel) != cells_.end() || (helps(duel) && !has_doubt)) return duel;
+    }
+  }
+
   /// Whether the variables, and the rules that suit them, are faster somewhere and slower nowhere.
   Result<bool> settle(const Settings& variables) {
     ONPAR_TRY(find_winners(variables));
@@ -239,31 +284,23 @@ class NcclTuner {
     tuning_.rules = rules_from(tuning_.cells);
     if (variables.empty() && tuning_.rules.empty()) return false;
 
-    const double chance = 0.025 / static_cast<double>(cells_.size());
-    Duel duel;
-    const auto is_faster = [&](const Cell& cell) { return is_real(duel.gain_at(cell), chance); };
-    const auto is_slower = [&](const Cell& cell) { return is_real(duel.loss_at(cell), chance); };
-    const auto helps = [&] { return is_real(overall_gain(duel), 0.0125) || std::ranges::any_of(cells_, is_faster); };
-    const Round tuned{.variables = variables, .cells = cells_, .rules = tuning_.rules};
-    const auto is_in_doubt = [&](const Cell& cell) { return duel.loss_at(cell).ratio() > doubtful_loss; };
-    const auto is_open = [&] {
-      return std::ranges::none_of(cells_, is_slower) && (!helps() || std::ranges::any_of(cells_, is_in_doubt));
-    };
-    for (int look = 0; look < 2 && (look == 0 || is_open()); ++look)
-      ONPAR_TRY(extend(duel, "final", {.cells = cells_}, tuned));
-
-    const auto slower = std::ranges::find_if(cells_, is_slower);
+    const Duel duel = ONPAR_TRY(run_final());
+    const auto slower = first_slower(duel);
     if (slower != cells_.end()) {
       tuning_.notes.push_back(fmt::format("The best {} made {} of {} slower, and were dropped.",
                                           variables.empty() ? "rules" : "variables", name_of(slower->collective),
                                           format_bytes(slower->bytes)));
     }
-    const bool is_kept = slower == cells_.end() && helps();
+    const bool is_kept = slower == cells_.end() && helps(duel);
     for (CellResult& each : tuning_.cells) {
       each.default_s = mean(Duel::at(duel.older, each.cell));
       each.tuned_s = is_kept ? mean(Duel::at(duel.newer, each.cell)) : each.default_s;
       if (is_kept) each.gain = duel.gain_at(each.cell);
       if (!is_kept) each.winner = {};
+      if (is_kept && each.is_shielded) {
+        tuning_.notes.push_back(fmt::format("The rule for {} of {} is there because the variables seemed to slow it.",
+                                            name_of(each.cell.collective), format_bytes(each.cell.bytes)));
+      }
     }
     if (is_kept) tuning_.gain = overall_gain(duel);
     return is_kept;
@@ -274,6 +311,7 @@ class NcclTuner {
   const Recollection& recall_;
   std::vector<Cell> cells_;
   std::map<Group, abi::Shape> shapes_;
+  std::map<Cell, abi::Choice> challengers_;
   NcclTuning tuning_;
 };
 

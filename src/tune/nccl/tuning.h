@@ -30,7 +30,8 @@ struct CellResult {
   double default_s = 0;
   double tuned_s = 0;
   std::optional<Gain> gain;
-  abi::Shape shape;  ///< Of its group, as NCCL gave it to the plugin.
+  abi::Shape shape;          ///< Of its group, as NCCL gave it to the plugin.
+  bool is_shielded = false;  ///< Its rule is for no gain, but to keep the variables from slowing it.
 };
 
 struct RoundRecord {

@@ -82,8 +82,9 @@ class RankProbe final : public Probe {
     return pairs;
   }
 
-  void declare_winner(const Cell& cell, const abi::Choice& choice, double seconds) override {
-    tell(channel_, news::timing, encode(Timing{cell, choice, control_.natural, seconds, true}));
+  void declare_winner(const Cell& cell, const abi::Choice& choice, double seconds,
+                      const abi::Choice& challenger) override {
+    tell(channel_, news::timing, encode(Timing{cell, choice, control_.natural, seconds, true, challenger}));
   }
 
  private:
