@@ -57,9 +57,11 @@ Result<std::pair<Pack, Words>> open_pack(const Request& request, Launcher& launc
   Pack pack = ONPAR_TRY(Pack::find(request.pack, request.engine, first_nodes));
   Words nodes = ONPAR_TRY(checked(named.empty() ? pack.nodes() : named, request));
   const Variables provided = ONPAR_TRY(read_provided(request.provided, nodes, pack));
+  if (request.key && request.pack.resumes) ONPAR_TRY(require_no_strangers(pack));
   // Only now, so that a call that is refused leaves a signed pack as it was.
   if (!is_dry) {
     ONPAR_TRY(pack.claim());
+    for (const std::string& node : request.again) ONPAR_TRY(set_provided_aside(node, pack));
     ONPAR_TRY(save_provided(provided, pack));
   }
   for (const std::string& node : request.again) ONPAR_TRY(pack.forget(node));
@@ -116,6 +118,7 @@ Result<Acceptance> run(const Request& request, Launcher& launcher) {
   run_stages(campaign, nodes);
   add_inputs(campaign);
   Acceptance acceptance{.document = conclude(campaign, request.engine, launcher), .raw_folder = pack.raw_folder()};
+  ONPAR_TRY(pack.record(ledger.failures()));
   Words given = references_of(spec);
   if (!spec.audit.expect.empty()) given.push_back(spec.audit.expect);
   acceptance.sealed = seal(pack, acceptance.document, given, request.key ? &*request.key : nullptr);

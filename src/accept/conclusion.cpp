@@ -72,13 +72,30 @@ void account_for_gaps(Campaign& campaign) {
 
 void account_for_history(Campaign& campaign) {
   const Stage first = *std::ranges::find_if(all_stages, [&](Stage stage) { return is_due(stage, campaign); });
-  for (const Machine& machine : campaign.machines) {
-    const auto found = campaign.pack.history().find(machine.name);
-    if (found == campaign.pack.history().end() || campaign.runner.is_lost(machine.name)) continue;
-    Finding finding = finding_of(repeated, Status::warn, "An earlier run of this test had trouble with it.");
-    for (const std::string& clause : found->second)
+  const auto warning = [](std::string summary, const Words& clauses) {
+    Finding finding = finding_of(repeated, Status::warn, std::move(summary));
+    for (const std::string& clause : clauses)
       finding.evidence.push_back({std::string(journal_name), shortened(clause, 300)});
-    campaign.ledger.add_of_node(first, machine.name, std::move(finding), Blame::cluster);
+    return finding;
+  };
+  std::map<std::string, Words> of_nodes = campaign.pack.history();
+  std::map<std::string, Words> of_others;
+  const Failures standing = campaign.ledger.failures();
+  for (const auto& [failure, summary] : campaign.pack.earlier_failures()) {
+    if (!standing.contains(failure))
+      (failure.is_of_node ? of_nodes : of_others)[failure.subject].push_back(failure.id + ": " + summary);
+  }
+  for (const auto& [node, clauses] : of_nodes) {
+    if (campaign.runner.is_lost(node)) continue;
+    const bool is_left_out = std::ranges::count(campaign.machines, node, &Machine::name) == 0;
+    const std::string summary = fmt::format("An earlier run of this test had trouble with it{}.",
+                                            is_left_out ? ", and the spec now leaves it out" : "");
+    campaign.ledger.add_of_node(first, node, warning(summary, clauses), Blame::cluster);
+  }
+  for (const auto& [subject, clauses] : of_others) {
+    Finding finding = warning("It failed in an earlier run of this test.", clauses);
+    finding.subject = subject;
+    campaign.ledger.add(first, std::move(finding));
   }
 }
 

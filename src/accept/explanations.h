@@ -22,9 +22,11 @@ inline constexpr Explanation not_run{
     "Remove the cause, and run again with --resume."};
 
 inline constexpr Explanation repeated{
-    "accept.repeated", "A node's result is from a second try.",
-    "An earlier run of this pack saw the node hang, die or fail a job, or its results were set aside with --again. The "
-    "journal in the pack has every attempt.",
+    "accept.repeated", "A result is from a second try.",
+    "An earlier run of this pack saw a node hang or die, or had a failure that this run has not: the test was "
+    "repeated, "
+    "its bar was lowered, or the spec now leaves it out. Or a node's results were set aside with --again. The journal "
+    "in the pack has every attempt and every failure.",
     "Ask what was changed between the two. A node that heals by itself will fail again."};
 
 inline constexpr Explanation required_check{

@@ -16,4 +16,7 @@ bool is_node_name(std::string_view name);
 /// The names in "gpu[001-004,007],rack[1-2]-n[1-3] login", in order and each once.
 Result<std::vector<std::string>> expand_hosts(std::string_view list);
 
+/// Without its domain.
+inline std::string_view short_name(std::string_view host) { return host.substr(0, host.find('.')); }
+
 }  // namespace onpar::accept

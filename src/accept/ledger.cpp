@@ -99,6 +99,17 @@ std::set<std::string> Ledger::failing_nodes() const {
   return nodes;
 }
 
+Failures Ledger::failures() const {
+  Failures failures;
+  for (const Entry& entry : entries_) {
+    const Finding& finding = entry.finding;
+    if (finding.status != Status::fail) continue;
+    if (entry.nodes.empty()) failures.try_emplace({finding.id, finding.subject}, finding.summary);
+    for (const std::string& node : entry.nodes) failures.try_emplace({finding.id, node, true}, finding.summary);
+  }
+  return failures;
+}
+
 bool Ledger::has(std::string_view id, Status status) const {
   return std::ranges::any_of(
       entries_, [&](const Entry& entry) { return entry.finding.id == id && entry.finding.status == status; });

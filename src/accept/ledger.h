@@ -6,6 +6,7 @@
 #include <tuple>
 #include <vector>
 
+#include "accept/failure.h"
 #include "accept/spec.h"
 #include "accept/stage.h"
 #include "result/document.h"
@@ -46,6 +47,7 @@ class Ledger {
 
   [[nodiscard]] std::map<std::string, std::vector<Reason>> to_drain() const;
   [[nodiscard]] std::set<std::string> failing_nodes() const;
+  [[nodiscard]] Failures failures() const;
   [[nodiscard]] bool has(std::string_view id, Status status) const;
 
   /// The ids that stayed unknown and do not forbid a pass.

@@ -72,6 +72,8 @@ Result<Pack> Pack::find(const PackOptions& options, Engine engine, const std::fu
   if (options.resumes) {
     if (!is_regular_file(journal)) return error("{}: it holds no acceptance test to resume", options.folder);
     ONPAR_TRY(about(journal, pack.read_journal()));
+    if (options.has_default_spec && !pack.had_default_spec_)
+      return error("{}: it was made from a spec. Name that spec again to resume it", options.folder);
     return pack;
   }
   pack.nodes_ = ONPAR_TRY(nodes());
@@ -105,6 +107,7 @@ Result<void> Pack::claim() {
                      {"on", name_of(engine_)},
                      {"nodes", nodes_}}));
   }
+  ONPAR_TRY(write({{"default_spec", options_.has_default_spec}}));
   if (mkdir(raw_folder_.c_str(), 0700) == 0 || errno == EEXIST) return {};
   return error("{}: cannot make it: {}. --include-raw needs no such folder", raw_folder_, system_reason());
 }
@@ -127,6 +130,9 @@ Result<void> Pack::read_journal() {
 
 void Pack::take(const Json& line) {
   if (const std::string node = text_at(line, "again"); !node.empty()) return drop_jobs_of(node);
+  if (const Json& is_default = member(line, "default_spec"); is_default.is_boolean()) had_default_spec_ = is_default;
+  if (const std::string failed = text_at(line, "failed"); !failed.empty())
+    failures_[{failed, text_at(line, "subject"), member(line, "node") == true}] = text_at(line, "summary");
   const std::string id = text_at(line, "job");
   if (id.empty()) return;
   Entry entry{text_at(line, "fingerprint"), {.is_open = member(line, "open") != false}};
@@ -189,6 +195,15 @@ Result<void> Pack::record(const Job& job, const ClusterSpec& cluster, const Atte
                 {"fingerprint", fingerprint_of(job, cluster)},
                 {"open", attempt.is_open},
                 {"replies", std::move(replies)}});
+}
+
+Result<void> Pack::record(const Failures& failures) {
+  for (const auto& [failure, summary] : failures) {
+    if (failures_.contains(failure)) continue;
+    ONPAR_TRY(write(
+        {{"failed", failure.id}, {"subject", failure.subject}, {"node", failure.is_of_node}, {"summary", summary}}));
+  }
+  return {};
 }
 
 void Pack::clear(const Job& job) const {

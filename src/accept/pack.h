@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "accept/failure.h"
 #include "accept/job.h"
 #include "base/result.h"
 #include "system/descriptor.h"
@@ -18,6 +19,7 @@ struct PackOptions {
   std::string folder;
   bool resumes = false;
   bool includes_raw = false;
+  bool has_default_spec = false;
 };
 
 /// The folder of one acceptance test, the raw files that belong to it, and the journal of the jobs that have run.
@@ -51,6 +53,10 @@ class Pack {
   /// What went wrong with each node in earlier runs, as clauses. A second try must not hide the first.
   [[nodiscard]] const std::map<std::string, Words>& history() const { return history_; }
 
+  /// Nor must a change of the spec hide what failed under an earlier one.
+  [[nodiscard]] const Failures& earlier_failures() const { return failures_; }
+  Result<void> record(const Failures& failures);
+
  private:
   struct Entry {
     std::string fingerprint;
@@ -72,6 +78,8 @@ class Pack {
   Words nodes_;
   std::map<std::string, Entry> entries_;
   std::map<std::string, Words> history_;
+  Failures failures_;
+  bool had_default_spec_ = false;
   Descriptor journal_;  ///< Not open in a dry run.
 };
 

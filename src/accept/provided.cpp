@@ -1,16 +1,16 @@
 #include "accept/provided.h"
 
 #include <algorithm>
+#include <cstdio>
 #include <set>
 
+#include "accept/host_list.h"
 #include "accept/saved.h"
 #include "base/text.h"
 #include "system/files.h"
 
 namespace onpar::accept {
 namespace {
-
-std::string_view short_name(std::string_view host) { return host.substr(0, host.find('.')); }
 
 /// By the host's name, with or without its domain, and then by the file's.
 Result<std::string> node_of(const node::Snapshot& snapshot, std::string_view path, const Words& nodes) {
@@ -85,6 +85,14 @@ Result<void> save_provided(const Variables& snapshots, const Pack& pack) {
     ONPAR_TRY(write_file(path, bytes));
   }
   return {};
+}
+
+Result<void> set_provided_aside(const std::string& node, const Pack& pack) {
+  const std::string path = pack.path_of(provided_name(node));
+  if (!is_regular_file(path)) return {};
+  const std::string aside = pack.path_of(fmt::format("raw/provided-{}-{}.json.gz", node, random_word()));
+  if (std::rename(path.c_str(), aside.c_str()) == 0) return {};
+  return error("cannot move {} to {}: {}", path, aside, system_reason());
 }
 
 bool is_another_machine(const node::Snapshot& ours, const node::Snapshot& theirs) {

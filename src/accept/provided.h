@@ -18,6 +18,9 @@ std::string provided_name(const std::string& node);
 Result<Variables> read_provided(const Words& paths, const Words& nodes, const Pack& pack);
 Result<void> save_provided(const Variables& snapshots, const Pack& pack);
 
+/// A snapshot from before a repair says nothing of the node after it. It is kept among the raw files.
+Result<void> set_provided_aside(const std::string& node, const Pack& pack);
+
 /// Whether both name GPUs, and share none.
 bool is_another_machine(const node::Snapshot& ours, const node::Snapshot& theirs);
 

@@ -22,6 +22,7 @@ Attempt skipped(const Job& job) {
 Job trial_on(const std::string& node, const Spec& spec) {
   Job job{.id = "trial/" + node, .nodes = {node}, .order = {.environment = spec.cluster.environment}};
   Order& order = job.order;
+  if (spec.cluster.image.empty()) order.home = spec.folder;
   if (spec.fabric.enabled && !spec.fabric.nccl_tests.empty()) {
     order.nccl_tests = spec.fabric.nccl_tests;
     order.collective = "all_reduce";
@@ -31,9 +32,11 @@ Job trial_on(const std::string& node, const Spec& spec) {
     if (!work.nodes.empty() && std::ranges::count(work.nodes, node) == 0) continue;
     if (!work.directory.empty()) order.folders.push_back(work.directory);
     const std::string& program = work.command[0];
-    const bool is_found_alike =
-        program.starts_with('/') || (!contains(program, "/") && !work.environment.contains("PATH"));
-    if (is_found_alike) order.words.push_back(program);
+    if (contains(program, "/")) {
+      order.words.push_back(std::filesystem::path(work.directory) / program);
+    } else if (!work.environment.contains("PATH")) {
+      order.words.push_back(program);
+    }
   }
   return job;
 }

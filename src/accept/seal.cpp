@@ -1,11 +1,10 @@
 #include "accept/seal.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 
-#include "base/parallel.h"
 #include "base/text.h"
-#include "certificate/encoding.h"
 #include "certificate/origin.h"
 #include "certificate/pack.h"
 #include "certificate/statement.h"
@@ -16,25 +15,11 @@ namespace onpar::accept {
 namespace {
 
 using certificate::Subject;
+using certificate::subjects_at;
 
-constexpr std::string_view result_name = "result.json";
 constexpr std::string_view report_name = "report.html";
 constexpr std::string_view digests_name = "outside.sha256";
-
-/// The files at or under a path, each named by `name` and the rest of its own path.
-Result<std::vector<Subject>> subjects_at(const std::string& path, const std::string& name) {
-  Words files = is_folder(path) ? ONPAR_TRY(files_under(path)) : Words{path};
-  std::erase_if(files, std::not_fn(is_regular_file));
-  std::vector<Result<std::string>> digests(files.size());
-  parallel_for(files.size(), usable_cpus(), [&](size_t at) { digests[at] = certificate::sha256_of_file(files[at]); });
-  std::vector<Subject> subjects;
-  subjects.reserve(files.size());
-  for (size_t at = 0; at < files.size(); ++at) {
-    const size_t skipped = path.size() + (name.empty() ? 1 : 0);
-    subjects.push_back({name + files[at].substr(skipped), ONPAR_TRY(std::move(digests[at]))});
-  }
-  return subjects;
-}
+constexpr std::array seal_names{certificate::pack_certificate, certificate::pack_result, report_name, digests_name};
 
 Result<std::vector<Subject>> outside_subjects(const Pack& pack, const Words& given) {
   std::vector<Subject> subjects;
@@ -48,14 +33,22 @@ Result<std::vector<Subject>> outside_subjects(const Pack& pack, const Words& giv
 
 }  // namespace
 
+Result<void> require_no_strangers(const Pack& pack) {
+  for (const std::string& path : ONPAR_TRY(files_under(pack.folder()))) {
+    const std::string_view name = std::string_view(path).substr(pack.folder().size() + 1);
+    if (name.starts_with("evidence/") || name.starts_with("raw/") || std::ranges::count(seal_names, name) > 0) continue;
+    return error("{}: onpar did not write it, and would sign it into the pack. Move it out", path);
+  }
+  return {};
+}
+
 void unseal(const Pack& pack) {
-  for (const std::string_view name : {certificate::pack_certificate, result_name, report_name, digests_name})
-    std::remove(pack.path_of(name).c_str());
+  for (const std::string_view name : seal_names) std::remove(pack.path_of(name).c_str());
 }
 
 Result<std::string> seal(const Pack& pack, const Json& document, const Words& given,
                          const certificate::PrivateKey* key) {
-  ONPAR_TRY(write_file(pack.path_of(result_name), json_text(document)));
+  ONPAR_TRY(write_file(pack.path_of(certificate::pack_result), json_text(document)));
   ONPAR_TRY(write_file(pack.path_of(report_name), report::html::pack_page(document, key != nullptr)));
   const std::vector<Subject> outside = ONPAR_TRY(outside_subjects(pack, given));
   std::string digests;
@@ -64,13 +57,7 @@ Result<std::string> seal(const Pack& pack, const Json& document, const Words& gi
   if (key == nullptr) return "";
 
   certificate::Circumstances circumstances{.measured_on = certificate::measuring_host(document)};
-  for (Subject& subject : ONPAR_TRY(subjects_at(pack.folder(), ""))) {
-    if (subject.name == result_name) {
-      circumstances.result_file = std::move(subject);
-    } else {
-      circumstances.evidence.push_back(std::move(subject));
-    }
-  }
+  ONPAR_TRY(certificate::bind_pack(pack.folder(), circumstances));
   circumstances.evidence.insert(circumstances.evidence.end(), outside.begin(), outside.end());
   certificate::Envelope envelope = ONPAR_TRY(about("cannot sign the pack", make_envelope(document, circumstances)));
   ONPAR_TRY(certificate::add_signature(envelope, *key));

@@ -6,6 +6,9 @@
 
 namespace onpar::accept {
 
+/// Refuses a folder that has been given other files, such as the private key.
+Result<void> require_no_strangers(const Pack& pack);
+
 /// Removes the result, the report and the certificate of an earlier run, which would speak for other evidence.
 void unseal(const Pack& pack);
 

@@ -13,6 +13,7 @@
 #include "bench/catalogue.h"
 #include "joblog/step_pattern.h"
 #include "node/checks.h"
+#include "system/environment.h"
 
 namespace onpar::accept {
 namespace {
@@ -55,13 +56,14 @@ Result<void> add_hosts(std::string_view typed, Words& nodes) {
 
 /// "/data" stands for "/data:/data".
 Result<std::string> parse_mount(const std::string& typed) {
-  const std::vector<std::string_view> parts = split(typed, ':');
+  std::vector<std::string_view> parts = split(typed, ':');
+  for (std::string_view& part : parts) part = trim(part);
   const std::string_view target = parts.size() > 1 ? parts[1] : parts[0];
   if (parts[0].empty() || !target.starts_with('/') || contains(typed, ",") || parts.size() > 3 ||
       (parts.size() == 3 && parts[2] != "ro" && parts[2] != "rw")) {
     return error("'{}' is not SOURCE:TARGET or SOURCE:TARGET:ro, with no comma", shortened(typed, 60));
   }
-  return fmt::format("{}:{}{}", parts[0], target, typed.ends_with(":ro") ? ":ro" : "");
+  return fmt::format("{}:{}{}", parts[0], target, parts.back() == "ro" ? ":ro" : "");
 }
 
 class SpecReader {
@@ -91,6 +93,7 @@ class SpecReader {
 
  private:
   [[nodiscard]] std::string absolute(const std::string& path) const {
+    if (const auto home = environment_variable("HOME"); home && path.starts_with("~/")) return *home + path.substr(1);
     return path.empty() ? path : (std::filesystem::path(spec_.folder) / path).lexically_normal().string();
   }
 
@@ -106,7 +109,10 @@ class SpecReader {
 
   void cluster(SpecTable& table) {
     ClusterSpec& cluster = spec_.cluster;
-    table.each_value("nodes", [&](const std::string& typed) { return add_hosts(typed, cluster.nodes); });
+    table.each_value("nodes", [&](const std::string& typed) -> Result<void> {
+      if (parse_integer(typed)) return error("it takes names, such as \"gpu[001-064]\", and not a number");
+      return add_hosts(typed, cluster.nodes);
+    });
     table.count("gpus_per_node", cluster.gpus_per_node, 1, 512);
     table.parsed("platform", cluster.hardware.platform, hardware::parse_fabric_platform);
     table.parsed("network", cluster.hardware.network, hardware::parse_network);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "base/utf8.h"
 
 namespace onpar {
 namespace {
@@ -33,6 +34,7 @@ std::string unpasted(std::string_view text) {
 
 Result<toml::table> parse_toml(std::string_view text, std::string_view advice) {
   if (std::ranges::count(text, '.') > most_dots) return error("it has more than the limit of {} dots", most_dots);
+  ONPAR_TRY(require_utf8(text));
   try {
     return toml::parse(unpasted(text));
   } catch (const toml::parse_error& failure) {

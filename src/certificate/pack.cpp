@@ -1,6 +1,7 @@
 #include "certificate/pack.h"
 
 #include <filesystem>
+#include <functional>
 #include <map>
 
 #include "base/parallel.h"
@@ -11,6 +12,32 @@ namespace onpar::certificate {
 
 bool is_outside_pack(const Subject& subject) {
   return subject.name.starts_with('/') || subject.name.starts_with("../");
+}
+
+Result<std::vector<Subject>> subjects_at(const std::string& path, const std::string& name) {
+  std::vector<std::string> files = is_folder(path) ? ONPAR_TRY(files_under(path)) : std::vector{path};
+  std::erase_if(files, std::not_fn(is_regular_file));
+  std::vector<Result<std::string>> digests(files.size());
+  parallel_for(files.size(), usable_cpus(), [&](size_t at) { digests[at] = sha256_of_file(files[at]); });
+  std::vector<Subject> subjects;
+  subjects.reserve(files.size());
+  for (size_t at = 0; at < files.size(); ++at) {
+    const size_t skipped = path.size() + (name.empty() ? 1 : 0);
+    subjects.push_back({name + files[at].substr(skipped), ONPAR_TRY(std::move(digests[at]))});
+  }
+  return subjects;
+}
+
+Result<void> bind_pack(const std::string& folder, Circumstances& circumstances) {
+  std::error_code ignored;
+  for (Subject& subject : ONPAR_TRY(subjects_at(std::filesystem::weakly_canonical(folder, ignored), ""))) {
+    if (subject.name == pack_result) {
+      circumstances.result_file = std::move(subject);
+    } else if (subject.name != pack_certificate) {
+      circumstances.evidence.push_back(std::move(subject));
+    }
+  }
+  return {};
 }
 
 Result<PackCheck> check_pack(const Envelope& envelope, std::span<const Subject> subjects, const std::string& folder) {

@@ -11,9 +11,16 @@
 namespace onpar::certificate {
 
 inline constexpr std::string_view pack_certificate = "certificate.json";
+inline constexpr std::string_view pack_result = "result.json";
 
 /// Whether a subject is bound by its digest alone, and kept out of the pack.
 bool is_outside_pack(const Subject& subject);
+
+/// The files at or under a path, each named by `name` and the rest of its own path.
+Result<std::vector<Subject>> subjects_at(const std::string& path, const std::string& name);
+
+/// Binds every file in the folder but its certificate.
+Result<void> bind_pack(const std::string& folder, Circumstances& circumstances);
 
 /// Names from the folder.
 struct PackCheck {

@@ -66,6 +66,20 @@ void add_typed(const Json& figures, std::vector<Term>& terms) {
   }
 }
 
+/// An acceptance test's workloads may each have a bar and a reference of their own.
+void add_workloads(const Json& figures, std::vector<Term>& terms) {
+  for (const Json& work : array_at(figures, "workloads")) {
+    const std::string name = text_at(work, "name");
+    if (const std::optional<double> bar = number_at(work, "bar"); bar && bar != number_at(figures, "bar"))
+      terms.push_back({"Bar", fmt::format("For {} alone, {:g}% of the reference.", name, *bar * 100)});
+    if (const std::optional<double> step_ms = number_at(work, "reference_ms");
+        step_ms && member(work, "reference_is_typed") == true) {
+      terms.push_back({"Typed in", fmt::format("The reference of {}: a step of {}, which was not measured.", name,
+                                               format_duration(*step_ms))});
+    }
+  }
+}
+
 /// A plan lists its inputs, each with where it came from.
 void add_assumed(const Json& figures, std::vector<Term>& terms) {
   const Json& assumptions = array_at(figures, "assumptions");
@@ -89,6 +103,7 @@ void add_findings(const Json& result, std::vector<Term>& terms) {
     if (summary.starts_with("Waived")) {
       terms.push_back({"Waiver", fmt::format("{}{}. {}", id, subject.empty() ? "" : " on " + subject, summary)});
     }
+    if (id == "accept.repeated") terms.push_back({"Second try", fmt::format("{}. {}", subject, summary)});
     if (text_at(finding, "status") == "unknown" && std::ranges::count(open, id) == 0) open.push_back(id);
   }
   if (open.empty()) return;
@@ -118,6 +133,7 @@ std::vector<Term> terms_of(const Json& result) {
   const Json& figures = member(result, text_at(result, "command"));
   std::vector<Term> terms;
   add_bars(figures, terms);
+  add_workloads(figures, terms);
   add_typed(figures, terms);
   add_assumed(figures, terms);
   add_findings(result, terms);

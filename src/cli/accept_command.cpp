@@ -8,6 +8,7 @@
 #include "accept/host_list.h"
 #include "accept/task/task.h"
 #include "base/text.h"
+#include "certificate/pack.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "node/capture.h"
@@ -57,11 +58,11 @@ Result<accept::Spec> spec_of(const Arguments& arguments) {
 }
 
 Result<accept::Request> request_of(const Arguments& arguments, Engine engine) {
-  accept::Request request{
-      .spec = ONPAR_TRY(spec_of(arguments)),
-      .engine = engine,
-      .pack = {arguments.value("-o").value_or("onpar-pack"), arguments.has("--resume"), arguments.has("--include-raw")},
-      .provided = arguments.values("--provided")};
+  accept::Request request{.spec = ONPAR_TRY(spec_of(arguments)),
+                          .engine = engine,
+                          .pack = {arguments.value("-o").value_or("onpar-pack"), arguments.has("--resume"),
+                                   arguments.has("--include-raw"), !arguments.has("SPEC")},
+                          .provided = arguments.values("--provided")};
   if (request.pack.folder.empty()) return error("-o: the folder has no name");
   for (const char* flag : {"--provided", "--again"}) {
     if (arguments.has(flag) && !request.pack.resumes) return error("{} is for --resume", flag);
@@ -74,7 +75,7 @@ Result<accept::Request> request_of(const Arguments& arguments, Engine engine) {
   return request;
 }
 
-std::string farewell(const accept::Request& request, const accept::Acceptance& acceptance) {
+std::string farewell(const accept::Request& request, const accept::Acceptance& acceptance, bool was_signed) {
   const std::string& folder = request.pack.folder;
   report::Page page(terminal_style());
   const auto line = [&](std::string_view label, const std::string& text) {
@@ -83,7 +84,8 @@ std::string farewell(const accept::Request& request, const accept::Acceptance& a
   line("Report", std::filesystem::path(folder) / "report.html");
   line("Signed", request.key ? fmt::format("As {}. Check it with: onpar verify {} --key PUB", *acceptance.sealed,
                                            shell_word(folder))
-                             : "No. To sign it, add: --resume --sign KEY");
+                             : fmt::format("No{}. To sign it, run the same command with: --resume --sign KEY",
+                                           was_signed ? ", and its earlier signature is gone" : ""));
   line("Raw files", request.pack.includes_raw ? "In the pack. They may hold secrets."
                                               : fmt::format("In {}, beside the pack, since they may hold secrets.",
                                                             base_name(acceptance.raw_folder)));
@@ -105,6 +107,7 @@ Result<ExitCode> run(const Arguments& arguments) {
     ONPAR_TRY(print(ONPAR_TRY(accept::rehearse(request, *launcher))));
     return ExitCode::pass;
   }
+  const bool was_signed = is_regular_file(std::filesystem::path(request.pack.folder) / certificate::pack_certificate);
   const accept::Acceptance acceptance = ONPAR_TRY(accept::run(request, *launcher));
   show_progress("");
   const bool as_json = arguments.has(json_flag.name);
@@ -112,7 +115,7 @@ Result<ExitCode> run(const Arguments& arguments) {
                           : report::terminal_text(acceptance.document, report::accept_view, terminal_style())));
   if (!acceptance.sealed)
     return error("{}. The results are kept: run again with --resume", acceptance.sealed.error().message);
-  if (!as_json) ONPAR_TRY(print("\n" + farewell(request, acceptance)));
+  if (!as_json) ONPAR_TRY(print("\n" + farewell(request, acceptance, was_signed)));
   return exit_code_of(acceptance.document);
 }
 

@@ -286,6 +286,19 @@ TEST(Resume, RepeatsAJobWhoseFileOrSettingsChangedAndKeepsAFailure) {
   EXPECT_THAT(tests_launched(cluster), ElementsAre("bench/gpu0000", "bench/gpu0001", "bench/gpu0002"));
 }
 
+TEST(Resume, NoChangeOfTheSpecHidesAFailure) {
+  for (const char* change : {"bench.burn = '1min'", "cluster.nodes = 'gpu[0000,0002-0003]'"}) {
+    SimulatedCluster cluster(4);
+    cluster.slow_gpus = {{"gpu0001", 0}};
+    cluster.accept(without_fabric);
+    EXPECT_THAT(alarms_of(cluster.resume(without_fabric)), ElementsAre("fail accept.outlier gpu0001"));
+    cluster.slow_gpus.clear();
+    EXPECT_THAT(alarms_of(cluster.resume(fmt::format("{}\n{}", without_fabric, change))),
+                ElementsAre("warn accept.repeated gpu0001"))
+        << change;
+  }
+}
+
 class WithoutRoot : public testing::Test {
  public:
   static Machine with_gpu(Machine machine, const std::string& id) {
@@ -323,6 +336,8 @@ TEST_F(WithoutRoot, WhatTheProviderSawFailFails) {
   Machine faulty = with_gpu(hgx_h100(), "GPU-1");
   faulty.values["log/xid/0000:13:00/79"] = "12.5";
   EXPECT_THAT(drained(provide(faulty)), ElementsAre("gpu0000"));
+  EXPECT_EQ(text_at(cluster.resume(only_audit, {.again = {"gpu0000"}}), "verdict"), "unknown")
+      << "it is from before the repair";
 }
 
 TEST_F(WithoutRoot, AnOldSnapshotOrAnotherMachinesProvesNothing) {

@@ -8,6 +8,7 @@
 #include "support/locations.h"
 #include "support/machines.h"
 #include "support/results.h"
+#include "system/environment.h"
 
 namespace onpar::accept {
 namespace {
@@ -52,6 +53,12 @@ TEST(Spec, ReadsAsPeopleTypeAndPaste) {
   EXPECT_EQ(spec.workloads[0].node_count, 2);
 }
 
+TEST(Spec, TakesPathsAsAShellUserTypesThem) {
+  const Spec spec = value_of(parse_spec("[cluster]\nimage = '~/a.sqsh'\nmounts = [' /data : /in : ro ']", "/specs"));
+  EXPECT_EQ(spec.cluster.image, environment_variable("HOME").value_or("/specs/~") + "/a.sqsh");
+  EXPECT_EQ(spec.cluster.mounts, Words{"/data:/in:ro"});
+}
+
 TEST(Spec, NamesTheLineAndTheCauseOfWhatItRefuses) {
   for (const auto& [text, message] : std::initializer_list<std::pair<const char*, const char*>>{
            {"\n[storag]", "line 2: unknown key 'storag'. Did you mean storage?"},
@@ -64,6 +71,8 @@ TEST(Spec, NamesTheLineAndTheCauseOfWhatItRefuses) {
            {"[cluster]\ngpus_per_node = 8\ngpus-per-node = 4", "given twice"},
            {"[cluster]\nimage = 'a'\nmounts = ['/a,/b:/c']", "line 3: mounts: "},
            {"[kubernetes]\nselector = { nvidia.com = 'true' }", "in quotes"},
+           {"[cluster]\nnodes = 64", "line 2: nodes: it takes names"},
+           {"name = 'caf\xE9'", "save it as UTF-8"},
            {"version = 2", "specs of version 1"},
            {"{\"nodes\": 1}", "it is JSON"},
            {"audit.enabled = false\nbench.enabled = false\nfabric.enabled = false", "every stage is switched off"}}) {

@@ -88,6 +88,49 @@ TEST_F(Accept, EveryWorkloadMustReachItsBar) {
       result_of(call(fast + workload("slow", 110, "reference_step = '100ms'\nbar = '90%'"), {"--resume"}));
   EXPECT_EQ(lenient["verdict"], "pass");
   EXPECT_EQ(lenient["accept"]["jobs"]["launched"], 0);
+  EXPECT_EQ(finding_of(lenient, "accept.repeated")["subject"], "slow");
+}
+
+TEST_F(Accept, VerifyTellsOfEachWorkloadsBarAndOfOneThatWasDropped) {
+  const std::string lax =
+      fmt::format("{}{}", no_node_tests, workload("lax", 80, "reference_step = '50ms'\nbar = '60%'"));
+  sign_pack(lax + workload("slow", 110, "reference_step = '100ms'"));
+  sign_pack(lax, {"--resume"});
+  const std::string said = verify().output;
+  EXPECT_THAT(said, HasSubstr("For lax alone, 60% of the reference"));
+  EXPECT_THAT(said, HasSubstr("The reference of lax: a step of 50"));
+  EXPECT_THAT(said, HasSubstr("slow. It failed in an earlier run"));
+}
+
+TEST_F(Accept, AFastRunThatProvesNothingIsNoPass) {
+  const std::string line = "echo 'iteration 31/31 | elapsed time per iteration (ms): 50 | lm loss: nan'";
+  const Json document = result_of(
+      call(fmt::format("{}{}{}{}", no_node_tests, workload("diverged", 50, "reference_step = '50ms'", line + ";"),
+                       workload("mistyped", 50, "reference_step = '50s'"),
+                       workload("short", 50, "reference_step = '60ms'\nsteps = '7-7'"))));
+  EXPECT_THAT(workloads_of(document), ElementsAre("diverged unknown", "mistyped unknown", "short unknown"));
+  const Words causes{"stopped being a number", "over ten times", "too few steps"};
+  for (size_t at = 0; at < causes.size(); ++at)
+    EXPECT_THAT(text_at(document["accept"]["workloads"][at], "summary"), HasSubstr(causes[at]));
+}
+
+TEST_F(Accept, ThisMachineNeverStandsInForAnother) {
+  const Json document = result_of(call(
+      fmt::format("cluster.nodes = 'elsewhere'\n{}{}", no_node_tests, workload("job", 50, "reference_step = '50ms'")),
+      {"--on", "local"}));
+  EXPECT_EQ(document["verdict"], "unknown");
+  EXPECT_THAT(text_at(finding_of(document, "accept.node-lost"), "summary"), HasSubstr("tests only this machine"));
+}
+
+TEST_F(Accept, AResumeThatWouldSpoilThePackIsRefused) {
+  const std::string spec = fmt::format("{}{}", no_node_tests, workload("job", 100, "reference_step = '100ms'"));
+  sign_pack(spec);
+  EXPECT_THAT(refusal_of({"accept", "-o", pack, "--resume"}), HasSubstr("Name that spec again"));
+  fs::copy_file(scratch.file("ours.key"), pack + "/ours.key");
+  EXPECT_THAT(refusal_of(call(spec, {"--resume", "--sign", pack + "/ours.key"})), HasSubstr("Move it out"));
+  fs::remove(pack + "/ours.key");
+  EXPECT_EQ(verify().exit_code, 0);
+  EXPECT_THAT(run_onpar(call(spec, {"--resume"})).output, HasSubstr("earlier signature is gone"));
 }
 
 TEST_F(Accept, AWorkloadWithoutAReferenceIsNoPassAndCanBecomeOne) {
@@ -112,18 +155,22 @@ TEST_F(Accept, TheTrialFindsAMissingProgramBeforeAnyTestRuns) {
   const Json document = result_of(call("[[workload]]\nname = 'job'\ncommand = ['no-such-program']"));
   EXPECT_THAT(text_at(document, "summary"), HasSubstr("lacks no-such-program"));
   EXPECT_EQ(document["accept"]["jobs"]["launched"], 0);
+  pack = scratch.file("second");
+  EXPECT_THAT(text_at(result_of(call("[[workload]]\nname = 'job'\ncommand = ['./none.py']")), "summary"),
+              HasSubstr("lacks ./none.py"));
 }
 
 TEST_F(Accept, BenchFindsASlowGpuAndItsNodeIsToBeDrained) {
   Words arguments{"--kernels", scratch.write("kernels", "fake")};
   for (const char* flag : {"--cuda-library", "--nvml-library"})
     arguments.insert(arguments.end(), {flag, fs::path(program_path()).parent_path() / "libfake_gpu.so"});
-  const Json document =
-      result_of(call(fmt::format("audit.enabled = false\ncluster.environment.FAKE_GPU = 'gpus=4 "
-                                 "slow=2'\n[bench]\ntests = 'gpu.memory'\narguments = {}",
-                                 Json(arguments).dump())));
+  const Json document = result_of(
+      call(fmt::format("audit.enabled = false\ncluster.gpus_per_node = 8\ncluster.environment.FAKE_GPU = 'gpus=4 "
+                       "slow=2'\n[bench]\ntests = 'gpu.memory'\narguments = {}",
+                       Json(arguments).dump())));
   EXPECT_THAT(ids_with(document, "fail"), Contains("bench.slow-gpu"));
   EXPECT_THAT(document["accept"]["drain"][0]["reasons"].dump(), HasSubstr("GPU 2"));
+  EXPECT_EQ(finding_of(document, "accept.not-run")["summary"], "bench saw only 4 of its 8 GPUs.");
 }
 
 TEST_F(Accept, ArgumentsThatBenchRefusesAreShownAndAreNoPass) {

@@ -13,6 +13,17 @@ class LocalLauncher final : public ProcessLauncher {
 
   Result<Words> list_nodes() override { return Words{is_node_name(system_.nodename) ? system_.nodename : "localhost"}; }
 
+  /// Or the result would bear the name of a node that was never tested.
+  Result<Absences> open(const Words& nodes, const Surroundings& /*surroundings*/) override {
+    const std::string_view own = system_.nodename;
+    Absences absent;
+    for (const std::string& node : nodes) {
+      if (node != "localhost" && short_name(node) != short_name(own))
+        absent[node] = fmt::format("--on local tests only this machine, which is {}", own);
+    }
+    return absent;
+  }
+
  private:
   Words command_of(const Job& job, Seat seat) override {
     seat.index = 0;

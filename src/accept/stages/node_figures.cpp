@@ -20,6 +20,7 @@ struct NodeResult {
   std::vector<Finding> findings;
   std::vector<NodeFigure> figures;
   Variables versions;
+  int64_t gpus = 0;
 };
 
 NodeResult read_node_result(const Machine& machine, const std::string& name, const Pack& pack) {
@@ -27,6 +28,7 @@ NodeResult read_node_result(const Machine& machine, const std::string& name, con
   const Json& saved = member(document, "bench");
   NodeResult result{saved.is_object(), text_at(document, "verdict"), text_at(document, "summary"),
                     findings_in(document)};
+  result.gpus = std::ssize(array_at(saved, "gpus"));
   for (const char* key : {"cuda_driver", "cublaslt", "nccl"})
     result.versions[key] = text_at(member(document, "environment"), key);
   for (const Json& test : array_at(saved, "tests")) {
@@ -58,6 +60,18 @@ void take_findings(NodeResult& result, const std::string& node, Stage stage, Led
     ledger.add_of_node(stage, node, std::move(finding), is_harmless ? Blame::none : Blame::node);
   }
   if (!is_explained) ledger.add_of_node(stage, node, finding_of(not_run, Status::unknown, result.summary));
+}
+
+/// A GPU that is hidden from CUDA gives no figure, and so fails nothing.
+void note_missed_gpus(const NodeResult& result, const Machine& machine, Campaign& campaign) {
+  const Spec& spec = campaign.spec;
+  const int64_t expected = spec.cluster.gpus_per_node > 0 ? spec.cluster.gpus_per_node : machine.gpus;
+  const auto chooses_gpus = [](std::string_view word) { return word.starts_with("--devices"); };
+  if (result.gpus == 0 || result.gpus >= expected || std::ranges::any_of(spec.bench.arguments, chooses_gpus)) return;
+  Finding finding =
+      finding_of(not_run, Status::unknown, fmt::format("bench saw only {} of its {} GPUs.", result.gpus, expected));
+  finding.fix = "Find what hides the others from CUDA, and run again with --resume --again NODE.";
+  campaign.ledger.add_of_node(Stage::bench, machine.name, std::move(finding));
 }
 
 /// Speed as a share of the yardstick's, whichever way the unit runs.
@@ -175,6 +189,7 @@ std::vector<NodeFigure> bench_every_node(Campaign& campaign, Stage stage, Words 
     if (attempts[at].is_finished() && !results[at].is_read) campaign.runner.reject(jobs[at], attempts[at]);
     if (!results[at].is_read) continue;
     take_findings(results[at], jobs[at].nodes[0], stage, campaign.ledger);
+    if (stage == Stage::bench) note_missed_gpus(results[at], campaign.machines[at], campaign);
     std::ranges::move(std::exchange(results[at].figures, {}), std::back_inserter(figures));
     for (const auto& [key, version] : results[at].versions) {
       if (!version.empty()) versions[key].insert(version);

@@ -97,6 +97,22 @@ Status status_of(const Json& document) {
   return verdict == "pass" ? Status::pass : verdict == "fail" ? Status::fail : Status::unknown;
 }
 
+/// Why a run that is fast enough still proves nothing. Empty if it does.
+std::string_view doubt_about(const Json& document) {
+  constexpr double most_credible_ratio = 10;
+  const Json& comparison = member(member(document, "diagnose"), "comparison");
+  // A gradient norm may overflow in healthy FP16 training, and a loss may not.
+  const auto has_diverged = [](const Finding& each) {
+    return each.id == "job.loss-nan" && contains(each.summary, "'s loss ");
+  };
+  if (std::ranges::any_of(findings_in(document), has_diverged))
+    return "But a loss stopped being a number, so these may not be the steps of real training.";
+  if (!number_at(comparison, "low")) return "But it logged too few steps for an interval.";
+  if (number_at(comparison, "ratio") > most_credible_ratio)
+    return "But at over ten times its speed, the reference is hardly of this job.";
+  return "";
+}
+
 Finding judge_workload(const WorkloadSpec& work, const Json& document, const std::string& name) {
   const bool has_reference = !work.references.empty() || work.reference_step_s;
   const bool is_compared = member(member(document, "diagnose"), "comparison").is_object();
@@ -105,6 +121,11 @@ Finding judge_workload(const WorkloadSpec& work, const Json& document, const std
   finding.evidence = {{name, work.reference_step_s ? fmt::format("the reference is a step of {}, typed in the spec",
                                                                  format_duration(1e3 * *work.reference_step_s))
                                                    : "the whole diagnosis"}};
+  if (const std::string_view doubt = doubt_about(document); status == Status::pass && !doubt.empty()) {
+    finding.status = Status::unknown;
+    finding.summary = fmt::format("{} {}", finding.summary, doubt);
+    finding.fix = "Read the job's output among the raw files, and mend the job or its reference.";
+  }
   if (has_reference || status == Status::fail) return finding;
   finding.summary = "It has no reference to reach. " + finding.summary;
   finding.fix = "Set reference or reference_step, and run again with --resume: the recording is kept.";
