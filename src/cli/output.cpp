@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <filesystem>
 
 #include "base/json.h"
 #include "base/text.h"
 #include "certificate/evidence.h"
 #include "certificate/origin.h"
+#include "certificate/pack.h"
 #include "result/document.h"
 #include "system/descriptor.h"
 #include "system/environment.h"
@@ -21,10 +23,16 @@ bool holds_private_key(const std::string& path) {
   return content && content->head().starts_with("-----BEGIN") && contains(content->head(), "PRIVATE KEY-----");
 }
 
-Result<certificate::Envelope> signed_now(const Json& document, const std::string& key_path) {
+Result<certificate::Envelope> signed_now(const Json& document, const std::string& key_path, const std::string& pack) {
   const certificate::PrivateKey key = ONPAR_TRY(certificate::load_private_key(key_path));
   certificate::Circumstances circumstances{.measured_on = certificate::measuring_host(document)};
   ONPAR_TRY(certificate::bind_evidence(document, "", {}, circumstances));
+  if (!pack.empty()) {
+    std::error_code ignored;  // A relative name would be looked for in the pack.
+    for (certificate::Subject& input : circumstances.evidence)
+      input.name = std::filesystem::absolute(input.name, ignored);
+    ONPAR_TRY(certificate::bind_pack(pack, circumstances));
+  }
   certificate::Envelope envelope = ONPAR_TRY(about("cannot sign the result", make_envelope(document, circumstances)));
   ONPAR_TRY(certificate::add_signature(envelope, key));
   return envelope;
@@ -62,7 +70,7 @@ Result<void> write_apart_from(const std::vector<std::string>& others, const std:
   return write_file(path, bytes);
 }
 
-Result<void> save(const Json& document, const Arguments& arguments) {
+Result<void> save(const Json& document, const Arguments& arguments, const std::string& pack) {
   const std::optional<std::string> path = arguments.value(output_flag.name);
   if (!path) return check_signing(arguments);
   const std::optional<std::string> key = arguments.value(sign_flag.name);
@@ -73,7 +81,7 @@ Result<void> save(const Json& document, const Arguments& arguments) {
   }
   if (!key) return write_apart_from(inputs, *path, json_text(document));
 
-  const Result<certificate::Envelope> envelope = signed_now(document, *key);
+  const Result<certificate::Envelope> envelope = signed_now(document, *key, pack);
   ONPAR_TRY(write_apart_from(inputs, *path, envelope ? certificate::envelope_text(*envelope) : json_text(document)));
   if (!envelope) return error("{}. The result is in {}, unsigned", envelope.error().message, *path);
   std::fprintf(stderr, "Saved certificate %s to %s.\n", certificate::certificate_id(*envelope).c_str(),

@@ -31,7 +31,8 @@ Result<void> check_signing(const Arguments& arguments);
 Result<void> write_apart_from(const std::vector<std::string>& others, const std::string& path, std::string_view bytes);
 
 /// Saves the document if -o was given, as a certificate if --sign was too. It refuses to replace an input or the key.
-Result<void> save(const Json& document, const Arguments& arguments);
+/// The certificate also binds every file in the folder `pack`, if there is one.
+Result<void> save(const Json& document, const Arguments& arguments, const std::string& pack = {});
 
 ExitCode exit_code_of(const Json& document);
 

@@ -41,6 +41,7 @@ Result<ExitCode> run(const Arguments& arguments) {
   const std::string key_path = *arguments.value("--key");
   const std::string output = *arguments.value("-o");
   const certificate::PrivateKey key = ONPAR_TRY(certificate::load_private_key(key_path));
+  if (is_folder(path)) return error("{}: it is a folder: name the result.json or the certificate.json in it", path);
   Content content = ONPAR_TRY(about(path, open_content(path)));
 
   const bool is_signed = certificate::looks_like_envelope(content.head());

@@ -77,7 +77,8 @@ Result<ExitCode> deliver_tuning(const Json& document, const std::string& folder,
   if (arguments.has(json_flag.name)) delivery.set(json_flag.name, {});
   if (!folder.empty()) delivery.set(output_flag.name, {folder + "/result.json"});
   const ExitCode code = ONPAR_TRY(deliver(document, report::tune_view, delivery));
-  if (!folder.empty() && arguments.has(sign_flag.name)) ONPAR_TRY(save(document, signing_into(folder, arguments)));
+  if (!folder.empty() && arguments.has(sign_flag.name))
+    ONPAR_TRY(save(document, signing_into(folder, arguments), folder));
   return code;
 }
 

@@ -38,7 +38,8 @@ std::vector<Explanation> explanations() {
        "Run `onpar bench nccl` on these nodes, and take them out of service if it fails too."},
       {"tune.plugin-differs", "Not every rank would load the same tuning",
        "Ranks that choose different algorithms for one collective hang the job.",
-       "Copy the whole folder to the same path on every node, and check again."},
+       "Copy the whole folder to the same path on every node, and check again. If NCCL or the ranks have changed, tune "
+       "into a new folder."},
   };
 }
 

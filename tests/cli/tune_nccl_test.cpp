@@ -72,6 +72,27 @@ TEST_F(TuneNccl, FindsTheRuleAndTheVariableAndWritesThem) {
   EXPECT_EQ(changed[1]["new"], "Tree/Simple");
 }
 
+TEST_F(TuneNccl, SignsTheFilesThatAreRolledOut) {
+  run_onpar({"keygen", "-o", scratch.file("ours")});
+  EXPECT_EQ(tune("gpus=2 sockets=1", "--sizes 64M -o signed/ --sign ours.key")["verdict"], "pass");
+  const Words verify{"verify", scratch.file("signed"), "--key", scratch.file("ours.pub")};
+  EXPECT_EQ(run_onpar(verify).exit_code, 0);
+  scratch.write("signed/env.sh", "export NCCL_PROTO=LL\n");
+  EXPECT_THAT(run_onpar(verify).output, HasSubstr("changed: env.sh"));
+}
+
+TEST_F(TuneNccl, OpensAFrozenTuning) {
+  std::filesystem::copy(project_file("tests/frozen/1/tuning"), scratch.file("old"));
+  EXPECT_EQ(tune("gpus=2", "--sizes 4M,16M,64M -o new")["verdict"], "pass");
+  const Json changed = result_of({"diff", scratch.file("old"), scratch.file("new")})["diff"]["winners"];
+  ASSERT_EQ(changed.size(), 1);
+  EXPECT_EQ(changed[0]["old"], "Tree/Simple");
+#ifdef __x86_64__
+  scratch.write("old/nccl.conf", "\nNCCL_TUNER_PLUGIN=" + scratch.file("old/libnccl-tuner-onpar.so"));  // It has moved.
+  EXPECT_THAT(text_at(tune("gpus=2", "--check old"), "summary"), HasSubstr("with rules for 2 ranks on 1 node"));
+#endif
+}
+
 TEST_F(TuneNccl, DropsVariablesThatSlowAnySize) {
   EXPECT_EQ(tune("gpus=2 sockets=1 threads_hurt=1", "--sizes 512K,64M -o early")["tune"]["kept"], Json::object());
   // This time the size that suffers is not among those that the variables are chosen on.

@@ -225,6 +225,7 @@ TEST_F(Tune, SignsItsResultAndDiffSaysWhetherThatIsVerified) {
   run_onpar({"keygen", "-o", scratch.file("key")});
   const std::string flags = "--only-knobs --knob GOOD=off,on";
   EXPECT_EQ(tune(flags + " --sign " + scratch.file("key.key"), "signed")["verdict"], "pass");
+  EXPECT_EQ(run_onpar({"verify", scratch.file("signed"), "--key", scratch.file("key.pub")}).exit_code, 0);
   EXPECT_EQ(tune(flags)["verdict"], "pass");
   Words compare{"diff", scratch.file("signed"), scratch.file("out")};
   EXPECT_THAT(run_onpar(compare).output, testing::AllOf(HasSubstr("not verified"), HasSubstr("not signed")));

@@ -107,6 +107,10 @@ std::string misfit_of(const abi::Control& control, bench::Channel& channel) {
   }
   tell(channel, news::ruled, listed({shapes.begin(), shapes.end()}));
   if (fits) return "";
+  if (const int32_t tuned = control.table->rules[0].shape.nccl_version; tuned != here.nccl_version) {
+    return fmt::format("The rules are for NCCL {}, and this is {}", fabric::version_of_code(tuned),
+                       fabric::version_of_code(here.nccl_version));
+  }
   return fmt::format("The plugin has no rules for {} under NCCL {}", group_text({here.nodes, here.ranks}),
                      fabric::version_of_code(here.nccl_version));
 }

@@ -169,7 +169,7 @@ Result<std::string> digest_of_tuning(const std::string& folder) {
   std::string digests;
   for (const std::string_view name : {plugin_file, std::string_view("env.sh"), std::string_view("nccl.conf")}) {
     const std::string path = fmt::format("{}/{}", folder, name);
-    digests += ONPAR_TRY(about(path, certificate::sha256_of_file(path)));
+    digests += ONPAR_TRY(certificate::sha256_of_file(path));
   }
   return certificate::to_hex(certificate::sha256(digests));
 }
