@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "base/json.h"
+#include "base/text.h"
 #include "support/locations.h"
 #include "support/program.h"
 #include "support/scratch.h"
@@ -31,6 +32,18 @@ TEST(Frozen, Recording) {
 }
 
 TEST(Frozen, Brief) { EXPECT_EQ(result_of({"plan", "burst", frozen("brief.toml")})["plan"]["gpu_hours"], 100'800); }
+
+TEST(Frozen, Spec) {
+  const Finished dry = run_onpar({"accept", frozen("spec.toml"), "--on", "slurm", "--dry-run"});
+  for (const char* part : {"--nodes=64", "--partition=gpu", "/images/nemo-25.02.01.sqsh", "/recipes/llama-70b.py"})
+    EXPECT_TRUE(contains(dry.output, part)) << part << dry.errors;
+}
+
+TEST(Frozen, Pack) {
+  EXPECT_EQ(result_of({"verify", frozen("pack"), "--key", frozen("pack.pub")})["verdict"], "pass");
+  EXPECT_THAT(run_onpar({"report", frozen("pack/result.json"), "--format", "markdown"}).output,
+              HasSubstr("| Workloads at the bar | 1 |"));
+}
 
 TEST(Frozen, KernelDescription) {
   const std::string absent = frozen("none.so");
