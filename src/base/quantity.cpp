@@ -152,6 +152,18 @@ std::optional<double> clock_seconds(std::string_view text) {
   return seconds;
 }
 
+/// Much of Europe groups thousands with a point, so "8.000" has two readings.
+Result<void> refuse_point_group(std::string_view text) {
+  text = trim(text);
+  const size_t start = std::min(text.find_first_of("0123456789"), text.size());
+  const size_t end = std::min(text.find_first_not_of("0123456789.,", start), text.size());
+  const std::string_view number = text.substr(start, end - start);
+  const size_t point = number.find_first_of(".,");
+  if (point > 3 || number.front() == '0' || number.substr(point) != ".000") return {};
+  return error("'{0}' could be {1}{2} or {1},000{2}: write one of them", shown(text),
+               shown(text.substr(0, start + point)), shortened(printable(text.substr(end)), 20));
+}
+
 enum class Base { bit, byte, small_b, capital_b, none };
 
 struct DataUnit {
@@ -183,11 +195,13 @@ std::optional<DataUnit> data_unit_of(std::string_view text) {
 }  // namespace
 
 Result<double> parse_amount(std::string_view text) {
+  ONPAR_TRY(refuse_point_group(text));
   if (const std::optional<double> amount = amount_of(plain(text))) return *amount;
   return error("'{}' is not a number such as 16,384 or 70B", shown(text));
 }
 
 Result<double> parse_token_length(std::string_view text) {
+  ONPAR_TRY(refuse_point_group(text));
   const std::string typed = plain(text);
   std::string_view number = typed;
   drop_suffix(number, "tokens");
@@ -208,11 +222,7 @@ Result<double> parse_size(std::string_view text) {
   if (unit->base == Base::none && unit->prefix.size() == 1) {
     return error("'{0}' could be {1:g} {2}B or {1:g} {2}iB: write one of them", shown(text), amount, unit->prefix);
   }
-  // Much of Europe groups thousands with a point.
-  if (amount < 1000 && amount >= 1 && typed.starts_with(fmt::format("{:.0f}.000", amount)) &&
-      std::ranges::count_if(typed, is_digit) == std::ssize(fmt::format("{:.0f}000", amount))) {
-    return error("'{0}' could be {1:g} {2} or {1:g},000 {2}: write one of them", shown(text), amount, measure->unit);
-  }
+  ONPAR_TRY(refuse_point_group(text));
   // Nobody sizes a file in bits, so "300tb" is bytes. "300Tb" says bits, and probably means bytes.
   if (unit->base == Base::small_b && !unit->is_lower_case) {
     return error("'{0}' could be bytes ({1:g} {2}B) or bits ({1:g} {2}bit, which is {3:g} {2}B): write one of them",
@@ -222,6 +232,7 @@ Result<double> parse_size(std::string_view text) {
 }
 
 Result<double> parse_bandwidth(std::string_view text) {
+  ONPAR_TRY(refuse_point_group(text));
   const std::string typed = plain(text);
   std::optional<Measure> measure = measure_of(typed);
   double lanes = 1;
@@ -259,7 +270,7 @@ Result<double> parse_time_span(std::string_view text) {
     const std::optional<Measure> measure = measure_of(rest);
     if (measure && measure->unit.empty() && rest == typed) {
       if (measure->amount == 0) return 0;
-      return error("'{0}' has no unit: write {0} s, {0} min, {0} h or {0} days", shown(text));
+      return error("'{0}' has no unit: write {0} ms, {0} s, {0} min, {0} h or {0} days", shown(text));
     }
     rest = measure ? measure->unit : "";
     const size_t next = std::min(rest.find_first_of("0123456789"), rest.size());
@@ -285,6 +296,7 @@ Result<double> parse_days(std::string_view text) {
 }
 
 Result<double> parse_frequency(std::string_view text) {
+  ONPAR_TRY(refuse_point_group(text));
   const std::string typed = lower_case(plain(text));
   std::string_view events = typed;
   std::optional<double> period = 1;
@@ -305,6 +317,7 @@ Result<double> parse_frequency(std::string_view text) {
 }
 
 Result<double> parse_money(std::string_view text) {
+  ONPAR_TRY(refuse_point_group(text));
   const std::string typed = lower_case(plain(text));
   std::string_view number = typed;
   for (const std::string_view sign : {"$", "\u20AC", "\u00A3", "\u00A5", "usd", "eur", "gbp"}) {

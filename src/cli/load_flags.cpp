@@ -15,6 +15,12 @@
 namespace onpar::cli {
 namespace {
 
+/// "hf_token" and "api-key", but not "max_tokens".
+bool names_a_secret(std::string_view name) {
+  const std::string last = lower_case(name.substr(name.find_last_of("_-. ") + 1));
+  return std::ranges::count(words("token key apikey secret password"), last) > 0;
+}
+
 using load::Metric;
 using load::Options;
 
@@ -200,6 +206,9 @@ Result<void> read_notes(const Arguments& arguments, Options& options) {
   for (const std::string& label : arguments.values("--label")) {
     const std::optional<std::string_view> value = after(label, "=");
     if (!value || label.starts_with('=')) return error("--label: '{}' is not NAME=VALUE", shortened(label, 40));
+    if (names_a_secret(label.substr(0, label.find('='))))
+      return error("--label: {} names a secret, and labels are saved in the result",
+                   shortened(label.substr(0, label.find('=')), 40));
     options.labels[label.substr(0, label.find('='))] = *value;
   }
   return {};

@@ -60,7 +60,8 @@ Result<ExitCode> run(const Arguments& arguments) {
   if (is_flag && arguments.has(brief_argument.name)) return error("give only one brief");
   const std::optional<std::string> path = arguments.value(is_flag ? brief_flag.name : brief_argument.name);
   const plan::Brief brief = path ? ONPAR_TRY(plan::read_brief(*path, planner)) : plan::Brief{};
-  return present(ONPAR_TRY(plan::make_plan(planner, flags, brief)), arguments);
+  const auto trusted = ONPAR_TRY(certificate::load_trusted_keys(arguments.values(trust_flag.name)));
+  return present(ONPAR_TRY(plan::make_plan(planner, flags, brief, trusted)), arguments);
 }
 
 template <plan::Planner (*make_planner)()>
@@ -68,7 +69,7 @@ Command subcommand() {
   const plan::Planner planner = make_planner();
   std::vector<Flag> flags{brief_argument, brief_flag};
   for (const plan::Key& key : planner.keys) flags.push_back(flag_of(key));
-  flags.insert(flags.end(), {format_flag, json_flag, output_flag, sign_flag});
+  flags.insert(flags.end(), {trust_flag, format_flag, json_flag, output_flag, sign_flag});
   return {.name = planner.name,
           .summary = planner.summary,
           .flags = std::move(flags),

@@ -84,7 +84,7 @@ Command report_command() {
           .flags = {{"RESULT", Takes::many, "", "Saved results or certificates, or folders of them", true},
                     {"--format", Takes::one, "FORMAT", "html (the default), or markdown for a ticket"},
                     trust_flag,
-                    {"-o", Takes::one, "FILE", "Where to save it; without it, Markdown is printed"}},
+                    {"-o", Takes::one, "FILE", "Where to save it. Markdown can be printed instead"}},
           .examples =
               "  onpar report result.json -o report.html\n"
               "  onpar report audit.json certificate.json --key provider.pub -o report.html\n"

@@ -5,7 +5,9 @@
 #include <cmath>
 
 #include "base/lines.h"
+#include "base/table.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "load/random.h"
 #include "load/shape.h"
 #include "load/trace_formats.h"
@@ -54,11 +56,30 @@ bool looks_like_json(std::string_view head) {
 
 Result<Trace> read_plain_lines(ByteSource& source, size_t most) {
   Trace trace{.input = {.kind = "prompts"}};
+  Result<void> outcome;
   ONPAR_TRY(for_each_line(source, [&](const Line& line) {
-    if (trim(line.text).empty() || trace.entries.size() >= most) return;
+    if (!outcome || trim(line.text).empty() || trace.entries.size() >= most) return;
+    outcome = about(fmt::format("line {}", line.number), require_utf8(line.text));
     trace.entries.push_back({.prompt = std::make_shared<OwnPrompt>(OwnPrompt{.json = json_string(trim(line.text))})});
   }));
+  ONPAR_TRY(outcome);
   return trace;
+}
+
+/// A header that lacks a column must not be sent as a prompt, nor its rows with their answers in them.
+Result<void> refuse_other_tables(std::string_view head) {
+  const std::string_view first = trim(head).substr(0, trim(head).find_first_of("\r\n"));
+  const auto is_short = [](const std::string& name) { return words(name).size() <= 2; };
+  const auto is_telling = [](const std::string& name) {
+    return field_named(name) != Field::other || contains(lower_case(name), "prompt") || lower_case(name) == "id";
+  };
+  for (const char separator : {',', ';', '\t'}) {
+    const std::vector<std::string> names = table_cells(first, separator);
+    if (names.size() < 2 || !std::ranges::all_of(names, is_short) || std::ranges::none_of(names, is_telling)) continue;
+    return error("its columns are {}, and a table needs prompt, or input_tokens and output_tokens",
+                 shortened(listed(names, 8), 200));
+  }
+  return {};
 }
 
 Result<Trace> read_any(Content& content, TraceOptions options) {
@@ -67,6 +88,7 @@ Result<Trace> read_any(Content& content, TraceOptions options) {
   if (const std::optional<TableLayout> table = find_table(head)) return read_table_trace(content, *table, options.most);
   if (trim(head).empty()) return Trace{};
   if (head.starts_with("PK\x03\x04")) return error("it is a workbook or an archive: save the sheet as CSV");
+  ONPAR_TRY(refuse_other_tables(head));
   if (options.takes_plain_lines && head.find('\0') == std::string_view::npos) {
     return read_plain_lines(content, options.most);
   }

@@ -187,7 +187,8 @@ class JsonTrace {
   Trace finish(bool is_cut) {
     trace_.input.truncated = is_cut;
     if (empty_ > 0) trace_.input.note = counted(empty_, "record") + " with no question or no answer left out";
-    if (trace_.input.kind == "prompts") unused_.tell(trace_.input);
+    if (trace_.input.kind == "prompts" || (trace_.input.kind == "mooncake" && !trace_.is_timed))
+      unused_.tell(trace_.input);
     return std::move(trace_);
   }
 

@@ -5,6 +5,7 @@
 #include "base/lines.h"
 #include "base/table.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "load/shape.h"
 #include "load/timestamps.h"
 #include "load/trace_formats.h"
@@ -92,6 +93,7 @@ class TableReader {
     }
     is_inside_cell_ = false;
     cells_ = table_cells(std::exchange(row_, {}), layout_.separator);
+    if (has(Field::prompt) && cell(Field::prompt).empty() && !cell(Field::expected).empty()) ++trace_.input.skipped;
     if (is_furniture()) return;
     const Result<void> added = add_row();
     if (!added && !line.ended && !trace_.entries.empty()) {
@@ -110,7 +112,7 @@ class TableReader {
     const std::vector<double> times = ONPAR_TRY(read_timestamps(times_, lines_, unit));
     for (size_t at = 0; at < times.size(); ++at) trace_.entries[at].at_ms = times[at];
     if (empty_ > 0) trace_.input.note = counted(empty_, "failed request") + " of no tokens left out";
-    if (has(Field::prompt)) unused_columns().tell(trace_.input);
+    if (has(Field::prompt) || !trace_.is_timed) unused_columns().tell(trace_.input);
     return std::move(trace_);
   }
 
@@ -153,6 +155,7 @@ class TableReader {
   }
 
   Result<void> read_prompt(TraceEntry& entry) const {
+    for (const Field field : {Field::prompt, Field::expected}) ONPAR_TRY(require_utf8(cell(field)));
     OwnPrompt prompt{.json = json_string(cell(Field::prompt))};
     if (!cell(Field::cap).empty()) prompt.output_cap = ONPAR_TRY(tokens(Field::cap));
     if (!cell(Field::output).empty()) entry.output_tokens = ONPAR_TRY(tokens(Field::output));

@@ -51,7 +51,7 @@ constexpr auto table = std::to_array<Explanation>({
      "Lower the load until the targets hold, and measure again."},
     {"plan.over-budget", "The cost is over the limit", "The cost is held against the limit that you gave.",
      "Raise the utilization, find a cheaper shape, or raise the limit."},
-    {"plan.doubtful-measurement", "The measured result did not pass",
+    {"plan.doubtful-measurement", "The measured result did not pass, or is of another shape",
      "A result that failed or stayed unknown may not show what healthy hardware sustains within its targets.",
      "Fix what that result found, and measure again."},
 });

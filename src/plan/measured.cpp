@@ -17,7 +17,9 @@ std::optional<double> positive_at(const Json& object, std::string_view key) {
 
 Result<Json> read_result(const std::string& path, Worksheet& sheet) {
   Content content = ONPAR_TRY(open_content(path));
-  certificate::SavedResult saved = ONPAR_TRY(certificate::read_saved_result(content));
+  certificate::SavedResult saved = ONPAR_TRY(certificate::read_saved_result(content, sheet.trusted_keys()));
+  if (!sheet.trusted_keys().empty() && !saved.is_verified())
+    return error("--key was given, and it is {}", saved.seal ? saved.note() : "not signed");
   sheet.add_input({.name = path, .kind = saved.kind(), .note = saved.note()});
   return std::move(saved.document);
 }
@@ -70,7 +72,8 @@ Result<BenchFigures> bench_figures(const Json& document) {
   return figures;
 }
 
-Result<Throughput> load_throughput(const Json& load) {
+Result<Throughput> load_throughput(const Json& document) {
+  const Json& load = member(document, "load");
   const std::optional<double> offered = positive_at(load, "offered");
   if (!offered) return error("no request was offered in it");
   const double succeeded = positive_at(load, "succeeded").value_or(0);
@@ -85,12 +88,16 @@ Result<Throughput> load_throughput(const Json& load) {
   };
   throughput.input_tokens = for_each_request("input_tokens");
   throughput.output_tokens = for_each_request("output_tokens");
+  throughput.gpus = parse_number(text_at(member(load, "setup"), "gpus"));
+  if (!(throughput.gpus >= 1 && throughput.gpus < 1e9)) throughput.gpus.reset();
+  throughput.price = positive_at(member(load, "cost"), "price");
+  throughput.is_decided = text_at(document, "verdict") != name_of(Verdict::unknown);
   return throughput;
 }
 
 Result<Throughput> throughput_of(const Json& document) {
   const std::string command = text_at(document, "command");
-  if (command == "load") return load_throughput(member(document, "load"));
+  if (command == "load") return load_throughput(document);
   if (command != "diagnose") return error("it is not a result of `onpar load` or `onpar diagnose`");
   const std::optional<double> ms = positive_at(member(member(member(document, "diagnose"), "run"), "step"), "mean_ms");
   if (!ms) return error("it has no step time");

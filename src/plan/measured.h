@@ -29,6 +29,9 @@ struct Throughput {
   double success = 1;  ///< The share of attempts that met their targets.
   std::optional<double> input_tokens;
   std::optional<double> output_tokens;
+  std::optional<double> gpus;  ///< These two as they were typed for the measurement.
+  std::optional<double> price;
+  bool is_decided = true;
 };
 
 Result<Throughput> read_throughput(const std::string& path, Worksheet& sheet);

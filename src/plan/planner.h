@@ -35,6 +35,7 @@ std::vector<Planner> planners();
 struct Brief;
 
 /// The result document. Flags win over the brief.
-Result<Json> make_plan(const Planner& planner, const Entries& flags, const Brief& brief);
+Result<Json> make_plan(const Planner& planner, const Entries& flags, const Brief& brief,
+                       std::span<const certificate::TrustedKey> trusted = {});
 
 }  // namespace onpar::plan

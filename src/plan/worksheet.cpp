@@ -41,7 +41,10 @@ struct Worksheet::Pages {
   Json arithmetic = Json::array();
 };
 
-Worksheet::Worksheet(std::string_view kind) : pages_(std::make_unique<Pages>()) { set("kind", kind); }
+Worksheet::Worksheet(std::string_view kind, std::span<const certificate::TrustedKey> trusted)
+    : pages_(std::make_unique<Pages>()), trusted_(trusted) {
+  set("kind", kind);
+}
 
 Worksheet::~Worksheet() = default;
 

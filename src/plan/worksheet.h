@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/json_fwd.h"
+#include "certificate/envelope.h"
 #include "plan/settings.h"
 #include "result/document.h"
 
@@ -41,8 +42,11 @@ struct Cell {
 /// Collects a plan's answer with its working, and makes the result document.
 class Worksheet {
  public:
-  explicit Worksheet(std::string_view kind);
+  explicit Worksheet(std::string_view kind, std::span<const certificate::TrustedKey> trusted = {});
   ~Worksheet();
+
+  /// If there are any, one of them must have signed each result that the plan reads.
+  [[nodiscard]] std::span<const certificate::TrustedKey> trusted_keys() const { return trusted_; }
 
   /// "memo.decision" is the key `decision` of the object `memo`.
   void set(std::string_view path, const Figure& figure);
@@ -73,6 +77,7 @@ class Worksheet {
  private:
   struct Pages;
   std::unique_ptr<Pages> pages_;
+  std::span<const certificate::TrustedKey> trusted_;
 };
 
 inline double in_gib(double bytes) { return bytes / 0x1p30; }

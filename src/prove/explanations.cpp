@@ -7,7 +7,8 @@ std::vector<Explanation> explanations() {
       {"prove.mismatch", "A kernel's outputs differ from the right ones",
        "Outputs are compared bit for bit, or within --ulps. The first mismatch is shrunk while it stays wrong. A known "
        "variant is named only for cases in which it gives every one of the candidate's bits.",
-       "Follow the shrunk input through the kernel. The same --seed gives the same data again."},
+       "Follow the first mismatch through the kernel, from its shrunk input if one is shown. The same --seed gives the "
+       "same data again."},
       {"prove.unwritten", "A kernel left some of its outputs unwritten",
        "Outputs are filled with a poison before each run. These still held it, and followed it when it was changed.",
        "Check the grid's size and the mask on the last row, block or padding."},

@@ -35,6 +35,10 @@ TEST(Quantity, ReadsSizes) {
   EXPECT_THAT(error_of(parse_size("300T")), HasSubstr("300 TB or 300 TiB"));
   EXPECT_THAT(error_of(parse_size("300")), HasSubstr("has no unit"));
   EXPECT_THAT(error_of(parse_size("300.000 GB")), HasSubstr("300 GB or 300,000 GB"));
+  EXPECT_THAT(error_of(parse_money("$8.000")), HasSubstr("$8 or $8,000"));
+  EXPECT_THAT(error_of(parse_frequency("100.000/day")), HasSubstr("100/day or 100,000/day"));
+  EXPECT_THAT(error_of(parse_token_length("32.000")), HasSubstr("32 or 32,000"));
+  expect_all(parse_money, 8000, {"8.000,00", "8000.000", "8,000.000"});
   expect_all(parse_size, 300e12, {"300.0 TB", "300.0000 TB", "300.000.000 MB", "300000.000 GB"});
   EXPECT_FALSE(parse_size("10 GB/s"));
 }

@@ -362,6 +362,7 @@ TEST(Load, RefusesABadCallBeforeItSendsAnything) {
                                                          {{"--reference", prompts}, prompts},
                                                          {{"--prompts", prompts, "--records", prompts}, "already uses"},
                                                          {{"-o", scratch.file("no/such/folder")}, "cannot write"}};
+  EXPECT_THAT(refusal_of(call(server, {"--label", "hf_token=abc"})), HasSubstr("hf_token names a secret"));
   for (const auto& [flags, cause] : calls) EXPECT_THAT(refusal_of(call(server, flags)), HasSubstr(cause));
   EXPECT_EQ(server.connections(), 0);
 }

@@ -33,6 +33,23 @@ TEST(PlanCommand, TheMemoComesInThreeForms) {
   EXPECT_THAT(refusal_of({"plan", "burst", example("burst"), "--format", "pdf"}), HasSubstr("markdown or html"));
 }
 
+TEST(PlanCommand, AKeyDemandsAResultThatItSigned) {
+  const Scratch scratch;
+  for (const char* name : {"ours", "theirs"}) run_onpar({"keygen", "-o", scratch.file(name)});
+  const std::string saved = scratch.file("run.json");
+  run_onpar({"diagnose", project_file("tests/frozen/1/steps.csv"), "--sign", scratch.file("ours.key"), "-o", saved});
+  std::vector<std::string> call{"plan", "cost",    "--result", saved,   "--gpus",
+                                "8",    "--price", "2",        "--key", scratch.file("ours.pub")};
+  EXPECT_THAT(text_at(result_of(call)["inputs"][0], "note"), HasSubstr("verified with"));
+  call.back() = scratch.file("theirs.pub");
+  EXPECT_THAT(refusal_of(call), HasSubstr("not verified"));
+}
+
+TEST(PlanCommand, TellsOfAFlagThatEveryShapeOverrides) {
+  EXPECT_THAT(run_onpar({"plan", "cost", example("cost"), "--price", "9"}).output,
+              HasSubstr("--price changes nothing"));
+}
+
 TEST(PlanCommand, ANameStaysText) {
   const std::vector<std::string> call{"plan", "cost",         "--gpus", "1",      "--price",
                                       "1",    "--throughput", "1",      "--name", "<script>x\x1b[2J"};

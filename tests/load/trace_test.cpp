@@ -28,6 +28,17 @@ std::string rows_of(std::string bytes) {
   return text;
 }
 
+TEST(Trace, NamesWhatItWouldOtherwiseMisread) {
+  EXPECT_THAT(error_of(read("id,user_prompt,expected\n1,Why?,42\n")), HasSubstr("its columns are id, user_prompt and"));
+  EXPECT_THAT(error_of(read("prompt,expected\nCaf\xE9,42\n")), HasSubstr("line 2: it is not UTF-8"));
+  EXPECT_THAT(error_of(read("Tea?\nCaf\xE9?\n")), HasSubstr("line 2: it is not UTF-8"));
+  EXPECT_EQ(value_of(read("Hello, world\nBye, now\n")).entries.size(), 2);
+  EXPECT_EQ(value_of(read("prompt,expected\n,42\nWhy?,so\n")).input.skipped, 1);
+  for (const char* text :
+       {"arrival,input_length,output_length\n0,5,5\n", R"({"arrival": 0, "input_length": 5, "output_length": 5})"})
+    EXPECT_EQ(value_of(read(text)).input.note, "'arrival' not used") << text;
+}
+
 TEST(Trace, ReadsMooncakeInTimeOrder) {
   const Trace trace =
       value_of(read(R"({"timestamp": 3000, "input_length": 600, "output_length": 5, "hash_ids": [0, 2]})"

@@ -75,5 +75,16 @@ TEST_F(Costs, TakesThroughputFromLoadAndDiagnose) {
   EXPECT_THAT(refusal(priced + result("audit", "{}")), HasSubstr("not a result of `onpar load`"));
 }
 
+TEST_F(Costs, TakesTheShapeFromLoadAndPassesNoGateOnAnUndecidedRun) {
+  const std::string figures =
+      R"({"offered": 60, "succeeded": 60, "duration_s": 60, "setup": {"gpus": "4"}, "cost": {"price": 9}})";
+  const std::string gate = "cost --storage-cost 0 --network-cost 0 --operations-cost 0 --max-cost 11 ";
+  const Json found = plan(gate + result("load", figures));
+  EXPECT_THAT(found["cost_per_thousand"], is_within(1e-6, 10));
+  EXPECT_EQ(found["verdict"], "pass");
+  EXPECT_EQ(plan(gate + result("load", figures, "unknown"))["verdict"], "unknown");
+  EXPECT_EQ(plan(gate + "--gpus 1 " + result("load", figures))["findings"], "plan.doubtful-measurement;");
+}
+
 }  // namespace
 }  // namespace onpar::plan

@@ -20,7 +20,7 @@ constexpr auto keys = std::to_array<Key>({
     {"success", Kind::share, "SHARE", "The share that meet their targets (default the result's, or all)", "",
      Zero::allowed},
     {"retries", Kind::share, "SHARE", "Further attempts, as a share of the first ones", "0%", Zero::allowed},
-    {"gpus", Kind::count, "N", "GPUs in the job: those of one replica"},
+    {"gpus", Kind::count, "N", "GPUs in the job: those of one replica (default the result's)"},
     price_key,
     {"busy", Kind::share, "SHARE", "The mean load, as a share of the peak demand or else of capacity", "100%"},
     {"storage-cost", Kind::money, "MONEY", "Storage, for a month"},
@@ -59,29 +59,34 @@ Result<std::optional<double>> api_price_of(const Settings& settings, const Deplo
          1e6;
 }
 
-Result<Deployment> read_deployment(const Settings& settings, Worksheet& sheet) {
-  const Throughput rate = ONPAR_TRY(read_rate(settings, sheet));
-  ONPAR_TRY(settings.require("gpus"));
+Result<Deployment> deployment_of(const Settings& settings, const Throughput& rate, Worksheet& sheet) {
+  if (!rate.gpus) ONPAR_TRY(settings.require("gpus"));
   const auto given_or = [&](std::string_view name, std::optional<double> measured) {
     return settings.is_given(name) ? settings.find(name) : measured;
   };
-  Deployment deployment{.name = settings.is_given("name") ? settings.text("name")
-                                                          : counted(static_cast<int64_t>(settings["gpus"]), "GPU"),
-                        .unit = rate.unit,
-                        .gpus = settings["gpus"],
-                        .attempts = *rate.attempts_a_second,
-                        .success = settings.find("success").value_or(rate.success),
-                        .retries = settings["retries"],
-                        .busy = settings["busy"],
-                        .demand = settings.find("demand"),
-                        .headroom = settings["headroom"],
-                        .spares = settings["spares"],
-                        .gpu_hour_price = settings.find("price"),
-                        .storage = settings.find("storage-cost"),
-                        .network = settings.find("network-cost"),
-                        .operations = settings.find("operations-cost"),
-                        .input_tokens = given_or("input-tokens", rate.input_tokens),
-                        .output_tokens = given_or("output-tokens", rate.output_tokens)};
+  const double gpus = given_or("gpus", rate.gpus).value_or(0);
+  if (rate.gpus && rate.gpus != gpus) {
+    sheet.find("plan.doubtful-measurement", Status::warn,
+               fmt::format("It was measured on {:g} GPUs, and is priced here on {:g}.", *rate.gpus, gpus),
+               settings.text("result"), "Leave gpus out, or measure on that many.");
+  }
+  Deployment deployment{
+      .name = settings.is_given("name") ? settings.text("name") : counted(static_cast<int64_t>(gpus), "GPU"),
+      .unit = rate.unit,
+      .gpus = gpus,
+      .attempts = *rate.attempts_a_second,
+      .success = settings.find("success").value_or(rate.success),
+      .retries = settings["retries"],
+      .busy = settings["busy"],
+      .demand = settings.find("demand"),
+      .headroom = settings["headroom"],
+      .spares = settings["spares"],
+      .gpu_hour_price = given_or("price", rate.price),
+      .storage = settings.find("storage-cost"),
+      .network = settings.find("network-cost"),
+      .operations = settings.find("operations-cost"),
+      .input_tokens = given_or("input-tokens", rate.input_tokens),
+      .output_tokens = given_or("output-tokens", rate.output_tokens)};
   deployment.api_price = ONPAR_TRY(api_price_of(settings, deployment));
   return deployment;
 }
@@ -123,6 +128,9 @@ void write_arithmetic(const Candidate& best, Worksheet& sheet) {
   if (!settings->is_given("throughput"))
     sheet.assume("throughput", number_text(deployment.attempts) + " a second, taken as capacity", source);
   if (!settings->is_given("success")) sheet.assume("success", percent_text(deployment.success), source);
+  if (!settings->is_given("gpus")) sheet.assume("gpus", count_text(deployment.gpus), "result");
+  if (!settings->is_given("price") && deployment.gpu_hour_price)
+    sheet.assume("price", money_text(*deployment.gpu_hour_price), "result");
   sheet.work("Goodput of a replica",
              fmt::format("{} a second x {} within targets / {} attempts each", number_text(deployment.attempts),
                          percent_text(deployment.success), number_text(1 + deployment.retries)),
@@ -169,7 +177,7 @@ std::string summary_of(const Candidate& best) {
                                            : fmt::format("below {} utilization.", percent_text(*economics.break_even)));
 }
 
-void conclude(const Candidate& best, Worksheet& sheet) {
+void conclude(const Candidate& best, bool is_decided, Worksheet& sheet) {
   const auto& [settings, deployment, economics] = best;
   const std::vector<std::string> unpriced = economics.bill.unpriced();
   if (!unpriced.empty()) sheet.find("plan.unpriced", Status::unknown, fmt::format("Not given: {}.", listed(unpriced)));
@@ -190,16 +198,19 @@ void conclude(const Candidate& best, Worksheet& sheet) {
                fmt::format("A thousand cost {}, and the limit is {}.", money_text(*economics.per_result * 1000),
                            money_text(*limit)));
   }
-  // A lower bound cannot show that a limit is kept.
-  sheet.conclude(limit && !unpriced.empty() ? Verdict::unknown : Verdict::pass, summary_of(best));
+  // Neither a lower bound nor an undecided measurement can show that a limit is kept.
+  sheet.conclude(limit && !(unpriced.empty() && is_decided) ? Verdict::unknown : Verdict::pass, summary_of(best));
 }
 
 Result<void> answer(const Question& question, Worksheet& sheet) {
   const std::span<const Settings> shapes =
       question.alternatives.empty() ? std::span(&question.settings, 1) : std::span(question.alternatives);
   std::vector<Candidate> candidates;
+  bool is_decided = true;
   for (const Settings& settings : shapes) {
-    const Deployment deployment = ONPAR_TRY(read_deployment(settings, sheet));
+    const Throughput rate = ONPAR_TRY(read_rate(settings, sheet));
+    is_decided &= rate.is_decided;
+    const Deployment deployment = ONPAR_TRY(deployment_of(settings, rate, sheet));
     candidates.push_back({&settings, deployment, economics_of(deployment)});
   }
   // A shape must not win by having a part with no price.
@@ -220,7 +231,7 @@ Result<void> answer(const Question& question, Worksheet& sheet) {
   write_sum(best.economics.bill.unpriced().empty() || !best.economics.monthly ? "total" : "total, at least",
             best.economics.monthly, sheet);
   write_arithmetic(best, sheet);
-  conclude(best, sheet);
+  conclude(best, is_decided, sheet);
   return {};
 }
 
