@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "base/units.h"
+#include "tune/nccl/sweep.h"
 #include "tune/nccl/tuning.h"
 
 namespace onpar::tune {
@@ -76,6 +77,29 @@ TEST(NcclTuner, MakesNoRuleOfWhatNcclWouldPickAnyway) {
     EXPECT_THAT(tuning.rules, IsEmpty());
     EXPECT_GT(tuning.cells[1].tuned_s, doubtful_loss);
   }
+}
+
+/// Every limit ties down to two channels, but the try at eight is disturbed.
+struct DisturbedProbe final : Probe {
+  abi::Choice winner;
+  abi::Choice challenger;
+
+  Result<double> seconds_of(const Cell& /*cell*/, const abi::Choice& choice) override {
+    return choice.channels == 8 || choice.channels == 1 ? 1.7 : 1;
+  }
+  [[nodiscard]] std::vector<abi::Choice> offered() const override { return {ring}; }
+  void declare_winner(const Cell& /*cell*/, const abi::Choice& choice, double /*seconds*/,
+                      const abi::Choice& best) override {
+    winner = choice;
+    challenger = best;
+  }
+};
+
+TEST(Sweep, GoesOnPastOneSlowTryAndMakesNoWinnerOfATie) {
+  DisturbedProbe probe;
+  ASSERT_TRUE(sweep(probe, std::array{Cell{.bytes = fragile_bytes}}));
+  EXPECT_TRUE(probe.winner.is_default());
+  EXPECT_EQ(probe.challenger, narrow_ring);
 }
 
 }  // namespace

@@ -28,11 +28,14 @@ class Sweeper {
   Result<void> race(const Cell& cell) {
     const double default_s = ONPAR_TRY(probe_.seconds_of(cell, {}));
     Entrant best = ONPAR_TRY(best_pair(cell, default_s));
+    bool was_slow = false;
     for (const int channels : channel_limits) {
       if (best.choice.is_default()) break;
       const abi::Choice limited{best.choice.algorithm, best.choice.protocol, channels};
       const double seconds = ONPAR_TRY(probe_.seconds_of(cell, limited));
-      if (seconds > 1.2 * best.seconds) break;  // Fewer still would be slower still.
+      const bool is_slow = seconds > 1.2 * best.seconds;
+      if (is_slow && was_slow) break;  // Once may be noise. After two, fewer still would be slower still.
+      was_slow = is_slow;
       if (seconds < tie * best.seconds) best = {limited, seconds};
     }
     std::vector<double> defaults{default_s};
