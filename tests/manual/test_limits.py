@@ -46,7 +46,7 @@ LIMITS = [
     (EXPECT, b"a", b".a", 100_000, "dots"),
     (SPEC, b"", b"#", 2 * MIB, "1 MiB"),
     (SPEC, b"a = ", b"[", 100_000, "256"),
-    (SPEC, b'[cluster]\nnodes = "n', b"[1-9]", 20, "8,?192"),
+    (SPEC, b"cluster.nodes = 'n[1-99999]'", b"\n", 1, "8,192"),
     (CONFIG, b'{"model_type": "llama", "a": "', b"b", 17 * MIB, "16 MiB"),
     (CONFIG, b'{"model_type": "llama", "a": ', b"[", MIB, "64"),
     (VERIFY, ENVELOPE + b'"', b"A", 65 * MIB, "64 MiB"),
