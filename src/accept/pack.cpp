@@ -17,6 +17,7 @@
 #include "recording/manifest.h"
 #include "system/files.h"
 #include "system/here_and_now.h"
+#include "system/whole_file.h"
 
 namespace onpar::accept {
 namespace {
@@ -113,7 +114,7 @@ Result<void> Pack::claim() {
 }
 
 Result<void> Pack::read_journal() {
-  const std::string text = ONPAR_TRY(read_text(path_of(journal_name), gib));
+  const std::string text = ONPAR_TRY(read_whole_file(path_of(journal_name), gib));
   const std::vector<std::string_view> lines = split(text, '\n');
   const Json head = ONPAR_TRY(parse_json(lines[0]));
   ONPAR_TRY(recording::require_schema(text_at(head, "schema"), journal_schema));

@@ -73,7 +73,7 @@ Proof topology(const Campaign& campaign) {
 
 Proof workloads(const Campaign& campaign) {
   Proof jobs = by_stage(campaign, Stage::workloads, "Every workload reaches its bar.");
-  const Proof service = by_stage(campaign, Stage::service, "The service meets its targets.");
+  Proof service = by_stage(campaign, Stage::service, "The service meets its targets.");
   if (service.text.empty()) return jobs;
   if (jobs.text.empty()) return service;
   const bool is_refuted = jobs.state == refuted || service.state == refuted;

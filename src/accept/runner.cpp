@@ -6,6 +6,7 @@
 #include "accept/saved.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "system/whole_file.h"
 
 namespace onpar::accept {
 namespace {
@@ -128,7 +129,7 @@ void Runner::complain(const Job& job, const Attempt& attempt, const Receiver& re
   if (worst.fate == Fate::finished || surroundings_.should_stop() || ++complaints_ > most_complaints) return;
   std::string said = receiver.last_words();
   if (worst.fate == Fate::refused && !worst.files.empty())
-    said = shortened(trim(read_text(pack_.path_of(worst.files[0].name), mib).value_or("")), 400);
+    said = shortened(trim(read_whole_file(pack_.path_of(worst.files[0].name), mib).value_or("")), 400);
   surroundings_.complain(fmt::format("{}: {}{}{}", job.id, name_of(worst.fate), said.empty() ? "" : ": ", said));
 }
 

@@ -26,13 +26,6 @@ Status status_named(std::string_view name) {
 
 }  // namespace
 
-Result<std::string> read_text(const std::string& path, int64_t limit) {
-  Content content = ONPAR_TRY(open_content(path));
-  std::string text = ONPAR_TRY(read_all(content, limit));
-  if (content.truncated()) return error("it is cut short");
-  return text;
-}
-
 Result<Json> read_result(const std::string& path) {
   Content content = ONPAR_TRY(open_content(path));
   return read_document(content);

@@ -11,8 +11,6 @@
 
 namespace onpar::accept {
 
-/// What a file holds, inflated and in UTF-8. Errors give the cause alone.
-Result<std::string> read_text(const std::string& path, int64_t limit);
 Result<Json> read_result(const std::string& path);
 
 /// Makes the folders above the file too. It does not sync: a pack has thousands of files, and knows them by digest.

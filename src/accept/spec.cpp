@@ -14,6 +14,7 @@
 #include "joblog/step_pattern.h"
 #include "node/checks.h"
 #include "system/environment.h"
+#include "system/whole_file.h"
 
 namespace onpar::accept {
 namespace {
@@ -120,7 +121,8 @@ class SpecReader {
     const bool is_file = cluster.image.ends_with(".sqsh") || cluster.image.ends_with(".sif");
     if (is_file && !contains(cluster.image, "://")) cluster.image = absolute(cluster.image);
     cluster.uses_apptainer = cluster.image.ends_with(".sif");
-    table.parsed("runtime", cluster.uses_apptainer, [](auto typed) { return choose(typed, "pyxis", "apptainer"); });
+    table.parsed("runtime", cluster.uses_apptainer,
+                 [](std::string_view typed) { return choose(typed, "pyxis", "apptainer"); });
     table.each_value("mounts", [&](const std::string& typed) -> Result<void> {
       cluster.mounts.push_back(ONPAR_TRY(parse_mount(typed)));
       return {};
@@ -198,7 +200,8 @@ class SpecReader {
   void fabric(SpecTable& table) {
     FabricSpec& fabric = spec_.fabric;
     table.flag("enabled", fabric.enabled);
-    table.parsed("pairs", fabric.pairs_use_ring, [](auto typed) { return choose(typed, "alltoall", "ring"); });
+    table.parsed("pairs", fabric.pairs_use_ring,
+                 [](std::string_view typed) { return choose(typed, "alltoall", "ring"); });
     table.flag("rails", fabric.rails);
     table.flag("oversubscribed", fabric.oversubscribed);
     table.parsed("sizes", fabric.sizes, [](const std::string& typed) {
@@ -300,7 +303,7 @@ Result<Spec> parse_spec(std::string_view text, const std::string& folder) {
 Result<Spec> read_spec(const std::string& path) {
   std::error_code ignored;
   const std::string folder = std::filesystem::absolute(path, ignored).lexically_normal().parent_path();
-  const std::string text = ONPAR_TRY(about(path, read_text(path, mib)));
+  const std::string text = ONPAR_TRY(about(path, read_whole_file(path, mib)));
   if (trim(text).empty()) return error("{}: it is empty. onpar accept --init writes a spec", path);
   Spec spec = ONPAR_TRY(about(path, parse_spec(text, folder)));
   spec.path = path;

@@ -6,6 +6,7 @@
 #include "fabric/fabric.h"
 #include "node/sources.h"
 #include "system/files.h"
+#include "system/whole_file.h"
 
 namespace onpar::accept {
 namespace {
@@ -49,7 +50,7 @@ Result<diagnose::Request> request_for(const WorkloadSpec& work, const Spec& spec
 Result<Yardsticks> read_yardsticks(const Spec& spec) {
   Yardsticks sticks;
   if (const std::string& path = spec.audit.expect; !path.empty())
-    sticks.site = ONPAR_TRY(about(path, node::parse_site(ONPAR_TRY(about(path, read_text(path, mib))))));
+    sticks.site = ONPAR_TRY(about(path, node::parse_site(ONPAR_TRY(about(path, read_whole_file(path, mib))))));
   if (sticks.site.gpus == 0) sticks.site.gpus = spec.cluster.gpus_per_node;
   if (spec.audit.enabled && !spec.audit.reference.empty()) {
     sticks.node = ONPAR_TRY(read_node(spec.audit.reference, sticks.site));

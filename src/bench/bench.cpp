@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "embedded/bench_kernels.h"
-#include "system/files.h"
+#include "system/whole_file.h"
 
 namespace onpar::bench {
 
@@ -35,10 +35,7 @@ Result<gpu::Sensor> Bench::sensor_of(const gpu::DeviceInfo& device) {
 
 Result<std::string> Bench::kernel_image() {
   const std::string& path = job_.settings.files.kernels;
-  if (!path.empty()) {
-    Content content = ONPAR_TRY(about(path, open_content(path)));
-    return about(path, read_all(content, 256 * mib));
-  }
+  if (!path.empty()) return about(path, read_whole_file(path, 256 * mib));
   if (!embedded::bench_kernels().empty()) return std::string(embedded::bench_kernels());
   return lacks(
       "this onpar was built without nvcc, so it has no GPU kernels",

@@ -14,6 +14,7 @@
 #include "system/descriptor.h"
 #include "system/environment.h"
 #include "system/files.h"
+#include "system/whole_file.h"
 
 namespace onpar::certificate {
 namespace {
@@ -87,11 +88,6 @@ Key decoded_private_key(std::string_view saved, std::string& passphrase) {
   const std::string der = contains(saved, "-----BEGIN") ? blocks_of(saved, "PRIVATE KEY").front() : std::string(saved);
   const unsigned char* next = readable(der);
   return Key(d2i_AutoPrivateKey(nullptr, &next, std::ssize(der)));
-}
-
-Result<std::string> read_key_file(const std::string& path) {
-  Content content = ONPAR_TRY(open_content(path));
-  return read_all(content, max_key_file_bytes);
 }
 
 Result<void> write_new_file(const std::string& path, std::string_view bytes, mode_t mode) {
@@ -186,14 +182,15 @@ Result<std::vector<PublicKey>> parse_public_keys(std::string_view saved) {
 Result<std::vector<TrustedKey>> load_trusted_keys(std::span<const std::string> paths) {
   std::vector<TrustedKey> trusted;
   for (const std::string& path : paths) {
-    const std::vector<PublicKey> keys = ONPAR_TRY(about(path, read_key_file(path).and_then(parse_public_keys)));
+    const std::vector<PublicKey> keys =
+        ONPAR_TRY(about(path, read_whole_file(path, max_key_file_bytes).and_then(parse_public_keys)));
     for (const PublicKey& key : keys) trusted.push_back({key, std::string(base_name(path))});
   }
   return trusted;
 }
 
 Result<PrivateKey> load_private_key(const std::string& path) {
-  const std::string saved = ONPAR_TRY(about(path, read_key_file(path)));
+  const std::string saved = ONPAR_TRY(about(path, read_whole_file(path, max_key_file_bytes)));
   return about(path, PrivateKey::parse(saved, environment_variable("ONPAR_KEY_PASSPHRASE").value_or("")));
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/content.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/capture_flags.h"
@@ -9,7 +10,7 @@
 #include "report/audit_view.h"
 #include "report/junit.h"
 #include "report/prometheus.h"
-#include "system/files.h"
+#include "system/whole_file.h"
 
 namespace onpar::cli {
 namespace {
@@ -30,8 +31,7 @@ Result<Renderer> renderer_of(const Arguments& arguments) {
 }
 
 Result<node::Site> read_site(const std::string& path) {
-  Content content = ONPAR_TRY(open_content(path));
-  return node::parse_site(ONPAR_TRY(read_all(content, mib)));
+  return node::parse_site(ONPAR_TRY(read_whole_file(path, mib)));
 }
 
 Result<node::Sources> sources_of(const Arguments& arguments) {

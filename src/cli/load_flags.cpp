@@ -11,6 +11,7 @@
 #include "cli/price_flag.h"
 #include "system/environment.h"
 #include "system/files.h"
+#include "system/whole_file.h"
 
 namespace onpar::cli {
 namespace {
@@ -65,16 +66,11 @@ Result<std::string> parse_extra_body(std::string_view text) {
   return body.dump();
 }
 
-Result<std::string> read_text(const std::string& path) {
-  Content content = ONPAR_TRY(open_content(path));
-  return read_all(content, 64 * kib);
-}
-
 Result<std::string> key_of(const Arguments& arguments) {
   const std::optional<std::string> path = arguments.value("--api-key-file");
   const std::string variable = environment_variable("ONPAR_API_KEY") ? "ONPAR_API_KEY" : "OPENAI_API_KEY";
-  const std::string text =
-      path ? ONPAR_TRY(about(*path, read_text(*path))) : environment_variable(variable.c_str()).value_or("");
+  const std::string text = path ? ONPAR_TRY(about(*path, read_whole_file(*path, 64 * kib)))
+                                : environment_variable(variable.c_str()).value_or("");
   std::string_view key = trim(text);
   if (key.starts_with("Bearer ")) key = trim(*after(key, " "));
   if ((path && key.empty()) || std::ranges::any_of(key, [](unsigned char byte) { return byte <= ' ' || byte > '~'; })) {

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "base/toml_text.h"
-#include "system/files.h"
+#include "system/whole_file.h"
 
 namespace onpar::plan {
 namespace {
@@ -133,9 +133,7 @@ Result<Brief> parse_brief(std::string_view toml_text, const std::string& path, c
 }
 
 Result<Brief> read_brief(const std::string& path, const Planner& planner) {
-  Content content = ONPAR_TRY(about(path, open_content(path)));
-  const std::string text = ONPAR_TRY(about(path, read_all(content, max_brief_bytes)));
-  if (content.truncated()) return error("{}: it is cut short", path);
+  const std::string text = ONPAR_TRY(about(path, read_whole_file(path, max_brief_bytes)));
   return about(path, parse_brief(text, path, planner));
 }
 

@@ -9,13 +9,11 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "system/files.h"
+#include "system/whole_file.h"
 
 namespace onpar::tune {
 
-Result<std::string> read_text(const std::string& path) {
-  Content content = ONPAR_TRY(about(path, open_content(path)));
-  return about(path, read_all(content, 64 * mib));
-}
+Result<std::string> read_text(const std::string& path) { return about(path, read_whole_file(path, 64 * mib)); }
 
 Result<Json> read_stored(const std::string& path, std::string_view schema) {
   Json document = ONPAR_TRY(about(path, parse_json(ONPAR_TRY(read_text(path)))));

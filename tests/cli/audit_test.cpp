@@ -205,6 +205,8 @@ TEST_F(AuditCommand, BadCallsAreRefusedWithTheirCause) {
       {{"audit", good, "--window", "1s"}, "--window is for this machine"},
       {{"audit", good, "-o", good}, "it is one of the inputs"},
       {{"audit", good, "--expect", scratch.write("site.toml", "gpus = 8")}, "site.toml: line 1: unknown key"},
+      {{"audit", good, "--expect", scratch.write("cut.gz", deflate_gzip(std::string(9999, '#')).substr(0, 30))},
+       "cut.gz: it is cut short"},
       {{"audit", "--pid", "99999999"}, "no process has the id 99999999"},
       {{"audit", "--window", "10"}, "--window: "},
       {{"snapshot", "-o", scratch.file("no/such/folder")}, "no/such/folder"}};

@@ -43,7 +43,7 @@ class SlurmLauncher final : public ProcessLauncher {
   }
 
   Result<Absences> open(const Words& nodes, const Surroundings& surroundings) override {
-    const Absences absent = ONPAR_TRY(survey(nodes));
+    Absences absent = ONPAR_TRY(survey(nodes));
     const Words wanted = without(nodes, absent);
     if (!job_id_.empty() || wanted.empty()) return absent;
     const std::string answer = ONPAR_TRY(ask(sbatch(wanted)));

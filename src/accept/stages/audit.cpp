@@ -24,6 +24,7 @@ std::vector<Job> snapshot_jobs(const Campaign& campaign, bool is_on_host) {
   if (window_s > 0) order.words.insert(order.words.end(), {"--window", fmt::format("{}s", window_s)});
   if (is_where_jobs_run) order.environment = spec.cluster.environment;
   std::vector<Job> jobs;
+  jobs.reserve(campaign.machines.size());
   for (const Machine& machine : campaign.machines) {
     jobs.push_back({.id = fmt::format("{}/{}", is_on_host ? "snapshots" : "containers", machine.name),
                     .nodes = {machine.name},

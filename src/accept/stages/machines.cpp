@@ -22,9 +22,11 @@ int64_t nearest_gpu(const node::Port& port, const std::vector<const node::Gpu*>&
 /// By PCI address, which is alike on like nodes even where names are not.
 std::vector<Rail> rails_of(const node::Node& node) {
   std::vector<const node::Gpu*> gpus;
+  gpus.reserve(node.gpus.size());
   for (const node::Gpu& gpu : node.gpus) gpus.push_back(&gpu);
   std::ranges::sort(gpus, {}, &node::Gpu::address);
   std::vector<const node::Port*> ports;
+  ports.reserve(node.rails.size());
   for (const node::Port& port : node.rails) ports.push_back(&port);
   std::ranges::stable_sort(ports, {},
                            [](const node::Port* port) { return port->pci != nullptr ? port->pci->address : ""; });

@@ -171,6 +171,7 @@ std::vector<NodeFigure> bench_every_node(Campaign& campaign, Stage stage, Words 
   words.insert(words.begin(), "bench");
   words.insert(words.end(), {"--tasks", "1"});
   std::vector<Job> jobs;
+  jobs.reserve(campaign.machines.size());
   for (const Machine& machine : campaign.machines) {
     jobs.push_back({.id = fmt::format("{}/{}", name_of(stage), machine.name),
                     .nodes = {machine.name},

@@ -57,7 +57,8 @@ class Shard {
         filled += count;
       }
       if (found != block(number))
-        return error("{} holds other bytes than were written, {} in", path_, format_bytes(number * block_bytes));
+        return error("{} holds other bytes than were written, {} in", path_,
+                     format_bytes(static_cast<int64_t>(number * block_bytes)));
     }
     return {};
   }

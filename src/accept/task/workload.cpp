@@ -29,7 +29,7 @@ std::string filled_in(std::string word, const Variables& values) {
 Result<std::string> recording_folder(const Task& task) {
   const Seat& seat = task.seat();
   if (seat.tasks_per_node == 1) return task.file("recording");
-  const std::string folder = fs::path(task.file("")).parent_path().parent_path() / (seat.job + "-" + seat.node);
+  std::string folder = fs::path(task.file("")).parent_path().parent_path() / (seat.job + "-" + seat.node);
   struct stat status{};
   mkdir(folder.c_str(), 0700);
   if (lstat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) || status.st_uid != geteuid())
