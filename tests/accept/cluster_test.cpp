@@ -91,6 +91,7 @@ TEST(Cluster, AThousandNodesGiveExactlyThePlantedFaultsInNoMoreRoundsThanSixtyFo
   plant_five_faults(small, hgx_h100());
   const Json of_small = small.accept(every_stage);
   expect_five_faults(of_small);
+  EXPECT_LT(rounds_of(of_small), 32) << "every pair would take 63";
 #ifndef ONPAR_IS_SANITIZED
   const std::optional<std::string> kept = environment_variable("ONPAR_SIMULATED_PACK");
   const Machine usual = kept ? onpar::test::hgx_h100_with_every_cpu() : hgx_h100();
