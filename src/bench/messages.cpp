@@ -46,6 +46,16 @@ using nlohmann::json;
 
 std::string line_of(const json& value) { return value.dump(-1, ' ', false, json::error_handler_t::replace); }
 
+/// The library casts a fraction to whatever integer a field has, which is undefined if it does not fit. So one too
+/// large for an int is made whole. False for one that no field holds: no measurement is negative.
+bool make_castable(json& value) {
+  if (!value.is_number_float()) return true;
+  const auto number = value.get<double>();
+  if (number <= -1 || number >= 0x1p63) return false;
+  if (number >= 0x1p31) value = static_cast<int64_t>(number);
+  return true;
+}
+
 template <size_t Kind = 0>
 Result<Message> message_of(size_t kind, const json& body) {
   if constexpr (Kind == std::variant_size_v<Message>) {
@@ -64,14 +74,14 @@ std::string encode(const Envelope& envelope) {
 }
 
 Result<Envelope> decode_envelope(std::string_view line) {
-  bool is_too_deep = false;
-  const auto watch_depth = [&](int depth, json::parse_event_t /*event*/, json& /*value*/) {
-    is_too_deep |= depth > max_json_depth;
-    return !is_too_deep;
+  bool is_broken = false;
+  const auto watch = [&](int depth, json::parse_event_t /*event*/, json& value) {
+    is_broken |= depth > max_json_depth || !make_castable(value);
+    return !is_broken;
   };
   try {
-    const json parts = json::parse(line, watch_depth);
-    if (is_too_deep || parts.at(0).get<std::string>() != protocol) return error("it is not {}", protocol);
+    const json parts = json::parse(line, watch);
+    if (is_broken || parts.at(0).get<std::string>() != protocol) return error("it is not {}", protocol);
     if (!parts.at(1).is_number_integer() || !parts.at(2).is_number_unsigned()) return error("its head is broken");
     Envelope envelope{parts.at(1).get<int>(), ONPAR_TRY(message_of(parts.at(2).get<size_t>(), parts.at(3)))};
     const auto* problem = std::get_if<Problem>(&envelope.message);

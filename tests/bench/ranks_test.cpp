@@ -176,5 +176,15 @@ TEST(Messages, RefuseWhatIsNotOurs) {
   }
 }
 
+TEST(Messages, RefuseANumberThatNoFieldCanHold) {
+  const auto with_bytes = [](std::string_view bytes) {
+    return decode_envelope(
+        fmt::format(R"(["onpar.bench/1",0,7,{{"test":"","bytes":{},"wrong":0,"seconds":[1e-5]}}])", bytes));
+  };
+  EXPECT_EQ(std::get<CollectiveTiming>(value_of(with_bytes("4e9")).message).bytes, 4'000'000'000);
+  EXPECT_FALSE(with_bytes("1e27"));
+  EXPECT_FALSE(with_bytes("-1e27"));
+}
+
 }  // namespace
 }  // namespace onpar::bench
