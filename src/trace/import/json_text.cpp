@@ -81,26 +81,6 @@ void repair_names(std::span<char> text) {
   }
 }
 
-void repair_bytes(std::span<char> text) {
-  // Blocks of a fixed size let the compiler use vector instructions.
-  constexpr size_t block = 64;
-  unsigned char seen = 0;
-  const auto mend = [&seen](char& byte) {
-    const auto code = static_cast<unsigned char>(byte);
-    seen |= code;
-    byte = static_cast<char>(std::max<unsigned char>(code, ' '));
-  };
-  size_t at = 0;
-  for (; at + block <= text.size(); at += block) {
-    std::array<char, block> bytes{};
-    std::memcpy(bytes.data(), text.data() + at, block);
-    for (char& byte : bytes) mend(byte);
-    std::memcpy(text.data() + at, bytes.data(), block);
-  }
-  for (; at < text.size(); ++at) mend(text[at]);
-  if (seen >= 0x80) replace_broken_utf8(text);
-}
-
 void repair_commas(std::span<char> text) {
   const std::string_view view(text.data(), text.size());
   for (size_t brace = view.find('}'); brace != none; brace = view.find('}', brace + 1)) {
@@ -175,6 +155,26 @@ size_t last_event_start(std::string_view text) {
   size_t brace = text.rfind('{');
   while (brace != none && !starts_event(text, brace)) brace = text.substr(0, brace).rfind('{');
   return brace;
+}
+
+void repair_bytes(std::span<char> text) {
+  // Blocks of a fixed size let the compiler use vector instructions.
+  constexpr size_t block = 64;
+  unsigned char seen = 0;
+  const auto mend = [&seen](char& byte) {
+    const auto code = static_cast<unsigned char>(byte);
+    seen |= code;
+    byte = static_cast<char>(std::max<unsigned char>(code, ' '));
+  };
+  size_t at = 0;
+  for (; at + block <= text.size(); at += block) {
+    std::array<char, block> bytes{};
+    std::memcpy(bytes.data(), text.data() + at, block);
+    for (char& byte : bytes) mend(byte);
+    std::memcpy(text.data() + at, bytes.data(), block);
+  }
+  for (; at < text.size(); ++at) mend(text[at]);
+  if (seen >= 0x80) replace_broken_utf8(text);
 }
 
 void repair_kineto_text(std::span<char> text) {

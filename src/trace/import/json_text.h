@@ -7,7 +7,7 @@
 
 #include "trace/intervals.h"
 
-// Text-level help for JSON that comes in pieces and may be malformed. Values are read by simdjson, not here.
+// Text-level help for JSON that comes in pieces and may be malformed. Events are read elsewhere.
 namespace onpar::trace {
 
 struct Extent {
@@ -24,8 +24,11 @@ Extent value_extent(std::string_view text);
 size_t first_event_start(std::string_view text);
 size_t last_event_start(std::string_view text);
 
-/// Mends in place what Kineto is known to misprint: control bytes, bytes that are not UTF-8, bare quotes in a name, and
-/// a comma before a closing brace.
+/// Replaces control bytes, and bytes that are not UTF-8.
+void repair_bytes(std::span<char> text);
+
+/// Mends in place what Kineto is known to misprint: those bytes, bare quotes in a name, and a comma before a closing
+/// brace.
 void repair_kineto_text(std::span<char> text);
 
 /// The text between a string's quotes, unescaped. A backslash that starts no escape stays, as in a Windows path.
