@@ -22,6 +22,8 @@ Figures = dict[str, float]
 # Student's t for 95%, by the count of ratios.
 CRITICAL_T = {3: 4.30, 5: 2.78, 7: 2.45, 9: 2.31, 15: 2.14}
 LEEWAY = 0.05
+# Gives fio's buffers huge pages, as onpar's have, if they are aligned to one. Needs glibc 2.35.
+HUGE_PAGES = "glibc.malloc.hugetlb=1"
 
 # Plain loops, as STREAM has them: the compiler picks the instructions. The arrays ask for huge pages, as onpar's do:
 # in a virtual machine, small pages would time the page walks as well as the memory.
@@ -69,8 +71,9 @@ def fio(folder: str) -> Figures:
     with tempfile.TemporaryDirectory(dir=folder) as files:
         job = [f"--directory={files}", "--name=job", "--numjobs=8", "--size=256M", "--bs=8M", "--direct=1"]
         job += ["--fallocate=none", "--create_on_open=1", "--end_fsync=1", "--group_reporting", "--output-format=json"]
+        job += ["--iomem_align=2M"]
         for way in ("write", "read"):
-            result = json.loads(output_of("fio", *job, f"--rw={way}"))
+            result = json.loads(output_of("fio", *job, f"--rw={way}", GLIBC_TUNABLES=HUGE_PAGES))
             figures[f"storage.{way}"] = result["jobs"][0][way]["bw_bytes"] / 1e9
     return figures
 

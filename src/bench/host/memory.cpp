@@ -70,8 +70,10 @@ class Arrays {
     const int64_t slice = std::min(wanted + huge_page * std::ssize(cores), machine.spare_bytes / 6) / std::ssize(cores);
     if (slice < huge_page) return error("only {} of the host's memory is free", format_bytes(machine.spare_bytes));
     const int64_t slice_bytes = slice / huge_page * huge_page;
-    Arrays arrays(ONPAR_TRY(MappedMemory::map(3 * slice_bytes * std::ssize(cores))), cores, slice_bytes / sizeof(Line),
-                  slice_bytes * std::ssize(cores) < 4 * machine.cache_bytes);
+    const int64_t array_bytes = slice_bytes * std::ssize(cores);
+    // In a virtual machine, small pages would time the page walks as well as the memory.
+    Arrays arrays(ONPAR_TRY(MappedMemory::map(3 * array_bytes, MappedMemory::Pages::huge)), cores,
+                  slice_bytes / sizeof(Line), array_bytes < 4 * machine.cache_bytes);
     ONPAR_TRY(time_on(cores, [&](size_t core) {
       fill_lines(arrays.a(core), arrays.lines_, 0);
       fill_lines(arrays.b(core), arrays.lines_, b_value);

@@ -157,8 +157,9 @@ Result<void> storage(Bench& bench) {
                        "Free at least 128 MiB there.");
   }
   const int64_t block_bytes = std::min(file_bytes, usual_block_bytes);
-  Checkpoint checkpoint(settings.folder, block_bytes, file_bytes / block_bytes,
-                        ONPAR_TRY(MappedMemory::map(2 * streams * block_bytes)), bench.channel());
+  // A request holds only so many pieces of memory, so scattered small pages would set its size, and the speed with it.
+  MappedMemory buffers = ONPAR_TRY(MappedMemory::map(2 * streams * block_bytes, MappedMemory::Pages::huge));
+  Checkpoint checkpoint(settings.folder, block_bytes, file_bytes / block_bytes, std::move(buffers), bench.channel());
 
   const std::string setup = fmt::format("{} in {} streams", format_bytes(rounds * checkpoint.round_bytes()), streams);
   const auto sample = [&](std::string id, Result<Timed> (Checkpoint::*do_round)(int)) {
