@@ -36,6 +36,6 @@ function(onpar_compile_in_groups target)
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   # Both warnings would be about the grouping, and not about any source.
-  target_compile_options(${target} PRIVATE -Wno-shadow -Wno-subobject-linkage)
+  target_compile_options(${target} PRIVATE -Wno-shadow $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
 endfunction()
