@@ -98,7 +98,7 @@ TEST(KinetoLayout, LeavesTheUnexpectedToSimdjson) {
         changed(R"("note": "stream")", R"("note": {"stream": 3})"), changed(R"("stream",)", R"("}",)"),
         changed(R"("stream",)", R"("\"stream\": 3",)"), changed(R"("device": 1)", R"("device": [1])"),
         changed(R"("device": 1)", R"("device" : 2)"), changed("200", R"(200, "cat": "kernel")"),
-        changed(R"("tid": 9)", R"("tid": "9")")}) {
+        changed(R"("tid": 9)", R"("tid": "9")"), changed("200", "200,\n    \"args\": null")}) {
     EXPECT_FALSE(fits_the_layout(events)) << events;
     expect_both_readers_to_agree(fmt::format("[{}]", events));
   }

@@ -97,7 +97,7 @@ bool read_laid_out_event(Cursor& text, RawEvent& event) {
                         text.pass(R"(, "dur": )") && text.number(event.duration);
   if (!has_head) return false;
   if (text.pass("\n  }")) return true;
-  if (!text.rest().starts_with(",\n    \"args\"") || !text.end_of_event(arguments)) return false;
+  if (!text.rest().starts_with(",\n    \"args\"") || !text.end_of_event(arguments) || arguments.empty()) return false;
   return !needs_arguments(event) || read_flat_arguments(Cursor(arguments), event);
 }
 
