@@ -78,6 +78,10 @@ class LlamaTest(unittest.TestCase):
         self.assertGreater(figures["server"]["waiting_mean"], 2)
         self.assertIn(figures["limit"]["resource"], ("queue", "client"))
 
+    def test_a_connection_that_the_server_closes_between_requests_fails_none(self):
+        figures = result(self.llama.url, "--requests", 500, "--input-tokens", 40, "--output-tokens", 2)["load"]
+        self.assertEqual((figures["succeeded"], figures["failed"]), (500, 0))
+
     def test_a_shared_prefix_hits_the_cache(self):
         flags = ("--requests", 6, "--input-tokens", 400, "--prefix-tokens", 250, "--output-tokens", 2)
         figures = result(self.llama.url, *flags)["load"]
@@ -115,7 +119,8 @@ class LlamaTest(unittest.TestCase):
             return load_peers.Figures(figures["succeeded"], figures["output_tokens"], *means)
 
         def aiperf():
-            command = load_peers.aiperf_command(job("two"), self.folder)
+            # The server may close a connection just as it is used again, and AIPerf would count that request as failed.
+            command = [*load_peers.aiperf_command(job("two"), self.folder), "--connection-reuse-strategy", "never"]
             done = subprocess.run(command, capture_output=True, text=True, timeout=600, cwd=self.folder, check=False)
             self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
             return load_peers.aiperf_figures(self.folder)
