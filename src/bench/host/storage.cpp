@@ -22,6 +22,14 @@ constexpr int64_t usual_block_bytes = 8 * mib;
 constexpr size_t sector_words = 4 * kib / sizeof(uint64_t);
 constexpr Pace pace{.warm_up_runs = 0, .most_repeats = 1, .least_samples = rounds, .most_s = 0};
 
+int64_t differing_sectors(std::span<const uint64_t> found, std::span<const uint64_t> expected) {
+  int64_t count = 0;
+  for (size_t at = 0; at < found.size(); at += sector_words) {
+    if (std::memcmp(&found[at], &expected[at], sector_words * sizeof(uint64_t)) != 0) ++count;
+  }
+  return count;
+}
+
 /// A checkpoint in rounds of one file for each stream. The bytes are random, and every sector has a number of its own,
 /// so that storage can neither compress nor deduplicate them.
 class Checkpoint {
@@ -38,7 +46,6 @@ class Checkpoint {
   }
 
   [[nodiscard]] int64_t round_bytes() const { return streams * blocks_ * block_bytes_; }
-  [[nodiscard]] int64_t wrong_sectors() const { return wrong_sectors_; }
 
   Result<Timed> write_round(int round) {
     return on_all_streams([&](int stream) { return write_file(round * streams + stream); });
@@ -47,6 +54,19 @@ class Checkpoint {
   Result<Timed> read_round(int round) {
     for (int stream = 0; stream < streams; ++stream) ONPAR_TRY(drop_from_cache(round * streams + stream));
     return on_all_streams([&](int stream) { return read_file(round * streams + stream); });
+  }
+
+  /// Reads everything once more. Comparing inside the timed read would leave fast storage waiting for the CPU.
+  Result<int64_t> count_wrong_sectors() {
+    std::atomic<int64_t> wrong = 0;
+    for (int round = 0; round < rounds; ++round) {
+      ONPAR_TRY(on_all_streams([&](int stream) {
+        const int file = round * streams + stream;
+        return read_file(
+            file, [&](int64_t number) { wrong += differing_sectors(read_block(stream), stamped(file, number)); });
+      }));
+    }
+    return wrong.load();
   }
 
  private:
@@ -102,16 +122,12 @@ class Checkpoint {
     return {};
   }
 
-  Result<void> read_file(int file) {
+  Result<void> read_file(int file, const std::function<void(int64_t number)>& after_block = {}) {
     const Descriptor source = ONPAR_TRY(open_file(file, O_RDONLY));
     const auto get = [&](void* bytes, size_t count) { return read(source.number(), bytes, count); };
-    const std::span<uint64_t> found = read_block(file % streams);
     for (int64_t number = 0; number < blocks_; ++number) {
-      ONPAR_TRY(move_block("read", found, get));
-      const std::span<uint64_t> expected = stamped(file, number);
-      for (size_t at = 0; at < found.size(); at += sector_words) {
-        if (std::memcmp(&found[at], &expected[at], sector_words * sizeof(uint64_t)) != 0) ++wrong_sectors_;
-      }
+      ONPAR_TRY(move_block("read", read_block(file % streams), get));
+      if (after_block) after_block(number);
     }
     return {};
   }
@@ -135,7 +151,6 @@ class Checkpoint {
   int64_t blocks_;  ///< In a file.
   MappedMemory buffers_;
   Channel& channel_;
-  std::atomic<int64_t> wrong_sectors_ = 0;
 };
 
 }  // namespace
@@ -162,17 +177,19 @@ Result<void> storage(Bench& bench) {
   Checkpoint checkpoint(settings.folder, block_bytes, file_bytes / block_bytes, std::move(buffers), bench.channel());
 
   const std::string setup = fmt::format("{} in {} streams", format_bytes(rounds * checkpoint.round_bytes()), streams);
-  const auto sample = [&](std::string id, Result<Timed> (Checkpoint::*do_round)(int)) {
+  const auto sample = [&](std::string id, Result<Timed> (Checkpoint::*do_round)(int),
+                          std::function<Result<int64_t>()> count_wrong) {
     int round = 0;
     return bench.harness().sample({.label = {.id = std::move(id), .setup = setup},
                                    .amount = static_cast<double>(checkpoint.round_bytes()),
                                    .pace = pace,
                                    .run = [&](int /*repeats*/) { return (checkpoint.*do_round)(round++); },
-                                   .count_wrong = [&]() -> Result<int64_t> { return checkpoint.wrong_sectors(); }});
+                                   .count_wrong = std::move(count_wrong)});
   };
-  // Reading is what checks the writing, so neither figure stands without the other.
-  const std::optional<Measurement> written = ONPAR_TRY(sample("storage.write", &Checkpoint::write_round));
-  const std::optional<Measurement> read = ONPAR_TRY(sample("storage.read", &Checkpoint::read_round));
+  // The check comes last, where it cannot fill a cache for the timed read. Neither figure stands without it.
+  const auto written = ONPAR_TRY(sample("storage.write", &Checkpoint::write_round, [] { return 0; }));
+  const auto read =
+      ONPAR_TRY(sample("storage.read", &Checkpoint::read_round, [&] { return checkpoint.count_wrong_sectors(); }));
   if (!written || !read) return {};
   bench.harness().report(*written);
   bench.harness().report(*read);
