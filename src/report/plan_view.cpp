@@ -6,6 +6,7 @@
 #include "base/quantity_text.h"
 #include "base/text.h"
 #include "report/terminal.h"
+#include "report/wording.h"
 
 namespace onpar::report {
 namespace {
@@ -23,7 +24,7 @@ std::string cell_text(const Json& value, std::string_view format) {
   if (format == "count") return count_text(number);
   if (format == "money") return money_text(number);
   if (format == "gib") return fmt::format("{:.2f}", number);
-  if (format == "percent") return fmt::format("{:.1f}%", number * 100);
+  if (format == "percent") return share_text(number);
   return format == "seconds" ? time_text(number) : number_text(number);
 }
 

@@ -31,7 +31,10 @@ std::string figure_text(std::optional<double> value, std::string_view unit) {
 }
 
 std::string share_text(std::optional<double> fraction) {
-  return fraction ? fmt::format("{:.1f}%", rounded(*fraction * 100, 1)) : std::string(no_figure);
+  if (!fraction) return std::string(no_figure);
+  // Left to fmt, a tie rounds as it does in a result's summary. What rounds to zero gets no sign.
+  const double percent = *fraction * 100;
+  return fmt::format("{:.1f}%", std::abs(percent) < 0.05 ? 0 : percent);
 }
 
 std::string duration_text(std::optional<double> ms) { return ms ? format_duration(*ms) : std::string(no_figure); }
