@@ -40,6 +40,9 @@ std::vector<Explanation> explanations() {
        "Ranks that choose different algorithms for one collective hang the job.",
        "Copy the whole folder to the same path on every node, and check again. If NCCL or the ranks have changed, tune "
        "into a new folder."},
+      {"tune.made-elsewhere", "A tuning was made under another NCCL, driver or chip",
+       "Every rank would load it, but what helped there may do nothing here, or harm.",
+       "Tune into a new folder, and compare the two with `onpar diff`."},
   };
 }
 

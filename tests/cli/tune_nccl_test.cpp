@@ -154,6 +154,17 @@ TEST_F(TuneNccl, TunesEachShapeOfAJob) {
   EXPECT_EQ(tune("gpus=4", "--check moved")["verdict"], "fail");
 }
 
+TEST_F(TuneNccl, WarnsOfVariablesThatWereTunedUnderAnotherNccl) {
+  EXPECT_EQ(tune("gpus=2 sockets=1", "--sizes 64M -o old")["tune"]["rules"], Json::array());
+  EXPECT_EQ(tune("gpus=2", "--check old")["findings"], Json::array());
+  const Json upgraded = tune("gpus=2 nccl=22902", "--check old");
+  EXPECT_EQ(finding_of(upgraded, "tune.made-elsewhere")["status"], "warn");
+  EXPECT_THAT(text_at(upgraded, "summary"), HasSubstr("NCCL was 2.28.9 and is 2.29.2"));
+
+  std::filesystem::remove(scratch.file("old/result.json"));
+  EXPECT_THAT(text_at(tune("gpus=2", "--check old"), "summary"), HasSubstr("cannot be told"));
+}
+
 TEST_F(TuneNccl, TriesFirstWhatItRemembersAndMeasuresItAgain) {
   const Json first = tune("gpus=2 sockets=1", "--sizes 64M -o first");
   EXPECT_EQ(tune("gpus=2", "--check first")["verdict"], "pass") << "variables alone are a tuning too";

@@ -9,7 +9,7 @@
 // A node of H100s that needs no GPU. Its time is counted and not spent, and of every buffer only the first bytes are
 // real, so that gigabytes cost nothing. $FAKE_GPU describes it, as in "gpus=8 slow=5":
 //
-//   gpus=N free_mib=N capability=N cuda=N node=N  what it has
+//   gpus=N free_mib=N capability=N cuda=N nccl=N node=N  what it has
 //   slow=GPU slow_link=GPU no_p2p=1           what is slow
 //   wrong_copy=GPU wrong_product=GPU flaky_product=GPU biased_product=GPU wrong_sum=RANK
 //   hang=GPU crash=GPU ecc=GPU hot=GPU hidden_user=GPU

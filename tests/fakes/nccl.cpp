@@ -137,7 +137,7 @@ double tuned_slowness(size_t count, float* target) {
 // NOLINTBEGIN(readability-identifier-naming,readability-named-parameter,readability-non-const-parameter)
 extern "C" {
 
-int ncclGetVersion(int* version) { return *version = 22809, 0; }
+int ncclGetVersion(int* version) { return *version = fake::setting("nccl", 22809), 0; }
 const char* ncclGetErrorString(int) { return "remote process exited or there was a network error"; }
 int ncclCommAbort(void*) { return 0; }
 int ncclCommGetAsyncError(void*, int* code) { return *code = own().background_error, 0; }

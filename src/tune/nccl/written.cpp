@@ -111,6 +111,27 @@ std::string plugin_named_in(std::string_view conf) {
   return std::string(rest.substr(0, rest.find('\n')));
 }
 
+/// Variables load under any NCCL, driver and chip, but their gain was measured under one of each.
+std::optional<Finding> doubt_about_origin(const std::string& folder, const Site& site) {
+  const Result<Json> result = read_stored(folder + "/result.json", result_schema);
+  if (!result) {
+    return finding("tune.made-elsewhere", Status::warn, "",
+                   fmt::format("What it was tuned on cannot be told: {}.", result.error().message),
+                   "Copy the whole folder, with its result.json.");
+  }
+  const Json here = environment_of(site);
+  std::vector<std::string> changes;
+  for (const auto& [key, name] : {std::pair{"nccl", "NCCL"}, {"driver", "the driver"}, {"chip", "the chip"}}) {
+    const std::string then = text_at(member(*result, "environment"), key);
+    const std::string now = text_at(here, key);
+    if (!then.empty() && !now.empty() && then != now)
+      changes.push_back(fmt::format("{} was {} and is {}", name, then, now));
+  }
+  if (changes.empty()) return std::nullopt;
+  return finding("tune.made-elsewhere", Status::warn, "",
+                 fmt::format("Its gain was not measured here: {}.", join(changes, "; ")));
+}
+
 Outcome outcome_of(const NcclTuning& tuning) {
   if (!tuning.wrong_data.empty()) {
     const std::string summary = fmt::format("Nothing was tuned: {}.", tuning.wrong_data);
@@ -249,6 +270,10 @@ Result<Json> check_document(const RoundReport& report, const std::string& folder
   } else {
     outcome.summary = fmt::format("All {} loaded the same files, with {}.", counted(std::ssize(report.plugins), "rank"),
                                   report.ruled.empty() ? "no rules" : "rules for " + report.ruled);
+    if (std::optional<Finding> doubt = doubt_about_origin(folder, site)) {
+      outcome.summary += " " + doubt->summary;
+      outcome.findings.push_back(*std::move(doubt));
+    }
   }
   return make_document(std::move(outcome), environment_of(site),
                        {{"kind", "nccl --check"},
