@@ -4,22 +4,22 @@
 usage: bench_gpu.py [--onpar build/onpar] [--nvbandwidth FILE] [--nccl-tests FOLDER] [--only PART,...]
 
 The parts are suite, transfers, products and collectives. nccl-tests must be built with MPI=1. Everything runs on GPU 0,
-in turns with its peer; collectives have two ranks on that GPU. Exits 1 if a target is missed or a peer is missing.
+in pairs with its peer; collectives have two ranks on that GPU. A target is held against the pairs' mean ratio. Exits 1
+if one is missed or a peer is missing.
 """
 
 import argparse
 import json
 import os
 import re
-import statistics
 import subprocess
 import sys
 import time
-from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-Figures = dict[str, float]
+from pairs import LEAST_PAIRS, Figures, Pairs, Series
 
 COLLECTIVES = ["all_reduce", "all_gather", "reduce_scatter", "broadcast", "reduce", "alltoall", "sendrecv"]
 COLLECTIVE_BYTES = 64 << 20
@@ -70,96 +70,108 @@ def timed(command: list[str]) -> tuple[str, float]:
     return done.stdout, time.perf_counter() - start
 
 
-def listed(values: list[float]) -> str:
-    return ", ".join(f"{value:.2f}" for value in values)
+def spread(values: list[float]) -> str:
+    return f"{1 - min(values) / max(values):.2%} ({', '.join(f'{value:.2f}' for value in values)})"
 
 
 class Comparison:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self.arguments = arguments
         self.misses = 0
+        self.nccl = ""  # The file that onpar found, which nccl-tests is given too.
 
     def onpar(self, *words: str) -> tuple[dict[str, Any], Figures, float]:
         output, seconds = timed([self.arguments.onpar, "bench", "--devices", "0", "--json", *words])
         document = json.loads(output)
         return document, {test["id"]: test["value"] for test in document["bench"]["tests"]}, seconds
 
-    def hold(self, what: str, ours: float, theirs: float, least: float = 0, most: float = float("inf")) -> None:
-        is_met = least <= ours / theirs <= most
+    def expect(self, is_met: bool, what: str, found: str | Series, target: str) -> None:
         self.misses += not is_met
-        target = f"{least:.0%} to {most:.0%}" if least and most < 10 else f"{least:.0%}+" if least else f"to {most:.0%}"
-        print(f"{what:52}{ours:10.2f}{theirs:10.2f}{ours / theirs:9.1%}  {target:12}{'' if is_met else 'MISSED'}")
+        print(f"{'ok    ' if is_met else 'MISSED'} {what:32}{found}; target: {target}", flush=True)
 
     def suite(self) -> None:
-        document, figures, seconds = self.onpar()
+        document, _, seconds = self.onpar()
         print(json.dumps(document["environment"]), document["summary"], sep="\n")
-        self.hold("the default suite, s", seconds, 60, most=1)
+        self.expect(seconds < 60, "the default suite", f"{seconds:.1f} s", "under 60")
         read = next(test for test in document["bench"]["tests"] if test["id"] == "gpu.memory.read")
-        self.hold("gpu.memory.read against the data sheet", figures["gpu.memory.read"], read["ceiling"], least=0.9)
+        share = read["value"] / read["ceiling"]
+        self.expect(share >= 0.9, "gpu.memory.read", f"{share:.1%} of the data sheet", "90%")
 
-    def nvbandwidth(self, *tests: str) -> tuple[Figures, float]:
+    def nvbandwidth(self, *tests: str) -> tuple[list[float], float]:
         output, seconds = timed([self.arguments.nvbandwidth, "-t", *tests])
-        return {name: float(value) for name, value in re.findall(r"^SUM (\S+) ([\d.]+)", output, re.M)}, seconds
+        sums = dict(re.findall(r"^SUM (\S+) ([\d.]+)", output, re.M))
+        return [float(sums[test]) for test in tests], seconds
+
+    def our_transfers(self) -> Figures:
+        _, figures, seconds = self.onpar("gpu.transfer.pinned", "gpu.memory.copy")
+        return figures | {"seconds": seconds}
+
+    def their_transfers(self) -> Figures:
+        (h2d, d2h, with_d2h, local), seconds = self.nvbandwidth(
+            "host_to_device_memcpy_ce",
+            "device_to_host_memcpy_ce",
+            "host_to_device_bidirectional_memcpy_ce",
+            "device_local_copy",
+        )
+        # It reports one direction of a two-way test, and counts a copy's bytes once. The second run is not timed.
+        (with_h2d,), _ = self.nvbandwidth("device_to_host_bidirectional_memcpy_ce")
+        return {
+            "gpu.transfer.pinned.h2d": h2d,
+            "gpu.transfer.pinned.d2h": d2h,
+            "gpu.transfer.pinned.both": with_d2h + with_h2d,
+            "gpu.memory.copy": 2 * local,
+            "seconds": seconds,
+        }
 
     def transfers(self) -> None:
-        h2d, d2h, local = "host_to_device_memcpy_ce", "device_to_host_memcpy_ce", "device_local_copy"
-        with_d2h, with_h2d = "host_to_device_bidirectional_memcpy_ce", "device_to_host_bidirectional_memcpy_ce"
-        ours, theirs = defaultdict(list), defaultdict(list)
-        for repeat in range(5):
-            _, figures, seconds = self.onpar("gpu.memory", "gpu.transfer")
-            for name, value in {**figures, "all": seconds}.items():
-                ours[name].append(value)
-            if repeat % 2 == 0:
-                figures, seconds = self.nvbandwidth(h2d, d2h, with_d2h, local)
-                for name, value in {**figures, "same": seconds}.items():
-                    theirs[name].append(value)
-                ours["same"].append(self.onpar("gpu.transfer.pinned", "gpu.memory.copy")[2])
-        theirs[with_h2d].append(self.nvbandwidth(with_h2d)[0][with_h2d])
+        compared = Pairs(self.our_transfers, self.their_transfers).add(self.arguments.transfer_pairs).series
+        seconds = compared.pop("seconds")
+        for name, series in compared.items():
+            self.expect(series.ratio() >= 0.99, name, series, "0.99 of nvbandwidth")
+        self.expect(seconds.ratio() <= 1 / 3, "those four, s", seconds, "a third")
 
-        our, their = ({name: statistics.median(each) for name, each in side.items()} for side in (ours, theirs))
-        self.hold("host to GPU against nvbandwidth", our["gpu.transfer.pinned.h2d"], their[h2d], least=0.99)
-        self.hold("GPU to host", our["gpu.transfer.pinned.d2h"], their[d2h], least=0.99)
-        self.hold("both ways", our["gpu.transfer.pinned.both"], their[with_d2h] + their[with_h2d], least=0.99)
-        self.hold("local copy, reads plus writes", our["gpu.memory.copy"], 2 * their[local], least=0.99)
-        self.hold("those four, s", our["same"], their["same"], most=1 / 3)
-        print(f"{'all of gpu.memory and gpu.transfer, s':52}{our['all']:10.2f}")
+        runs = [self.onpar("gpu.memory", "gpu.transfer.pinned")[1] for _ in range(5)]
         for name in BANDWIDTHS:
-            self.hold(f"{name}, lowest and highest of five", min(ours[name]), max(ours[name]), least=0.99)
-        for name, values in theirs.items():
-            print(f"  nvbandwidth's {name}: {listed(values)}")
+            values = [run[name] for run in runs]
+            self.expect(min(values) >= 0.99 * max(values), name, f"five runs spread over {spread(values)}", "1%")
+            if name in compared:
+                print(f"{'':39}nvbandwidth's first five: {spread(compared[name].theirs[:5])}")
 
     def products(self) -> None:
-        ours, theirs = [], []
-        for _ in range(self.arguments.repeats):
-            ours.append(self.onpar("gpu.matmul.bf16", "gpu.matmul.fp8")[1])
-            theirs.append(json.loads(timed([sys.executable, "-c", TORCH_PRODUCTS])[0]))
-        for name in ours[0]:
-            our, their = (statistics.median(run[name] for run in side) for side in (ours, theirs))
-            self.hold(f"{name} against PyTorch", our, their, least=0.98)
+        pairs = Pairs(
+            lambda: self.onpar("gpu.matmul.bf16", "gpu.matmul.fp8")[1],
+            lambda: json.loads(timed([sys.executable, "-c", TORCH_PRODUCTS])[0]),
+        )
+        for name, series in pairs.add(LEAST_PAIRS).series.items():
+            self.expect(series.ratio() >= 0.98, name, series, "0.98 of PyTorch")
 
-    def nccl_tests(self, collective: str, library: str) -> float:
-        variables = ["NCCL_SOCKET_IFNAME=lo", "NCCL_IB_DISABLE=1", "NCCL_TESTS_DEVICE=0", f"LD_PRELOAD={library}"]
-        program = [f"{self.arguments.nccl_tests}/{collective}_perf", "-b", "64M", "-e", "64M"]
+    def our_collective(self, name: str) -> Figures:
+        bench = self.onpar(f"nccl.{name}", "--ranks-per-gpu=2", "--sizes=64M")[0]["bench"]
+        self.nccl = next(each["path"] for each in bench["libraries"] if each["name"] == "nccl")
+        return {name: bench["collectives"][0]["rows"][0]["time_us"] / 1e3}
+
+    def their_collective(self, name: str) -> Figures:
+        variables = ["NCCL_SOCKET_IFNAME=lo", "NCCL_IB_DISABLE=1", "NCCL_TESTS_DEVICE=0", f"LD_PRELOAD={self.nccl}"]
+        program = [f"{self.arguments.nccl_tests}/{name}_perf", "-b", "64M", "-e", "64M"]
         first, second = (["-np", "1", "env", f"NCCL_HOSTID=rank-{rank}", *variables, *program] for rank in (0, 1))
         as_root = ["--allow-run-as-root"] if os.geteuid() == 0 else []
         output, _ = timed(["mpirun", *as_root, "--bind-to", "none", *first, ":", *second])
         row = next(line.split() for line in output.splitlines() if line.split()[:1] == [str(COLLECTIVE_BYTES)])
         # The bandwidth has only two decimals, and the time has six digits.
-        return float(row[5]) / 1e3
+        return {name: float(row[5]) / 1e3}
 
     def collectives(self) -> None:
-        names = self.arguments.collectives.split(",")
-        ours, theirs = defaultdict(list), defaultdict(list)
-        for _ in range(self.arguments.repeats):
-            document, _, _ = self.onpar(*(f"nccl.{name}" for name in names), "--ranks-per-gpu=2", "--sizes=64M")
-            library = next(each["path"] for each in document["bench"]["libraries"] if each["name"] == "nccl")
-            for run in document["bench"]["collectives"]:
-                ours[run["collective"]].append(run["rows"][0]["time_us"] / 1e3)
-                theirs[run["collective"]].append(self.nccl_tests(run["collective"], library))
-        for name in names:
-            our, their = statistics.median(ours[name]), statistics.median(theirs[name])
-            self.hold(f"{name} at 64 MiB against nccl-tests, ms", our, their, least=0.95, most=1.05)
-            print(f"  onpar: {listed(ours[name])}; nccl-tests: {listed(theirs[name])}")
+        """Over sockets a run can be a tenth off the next. The time goes to whichever ratio is least sure."""
+        until = time.monotonic() + self.arguments.collective_seconds
+        compared = {
+            name: Pairs(partial(self.our_collective, name), partial(self.their_collective, name)).add(5)
+            for name in self.arguments.collectives.split(",")
+        }
+        while time.monotonic() < until:
+            max(compared.values(), key=Pairs.reach).add()
+        for name, pairs in compared.items():
+            series = pairs.series[name]
+            self.expect(0.95 <= series.ratio() <= 1.05, f"{name} at 64 MiB, ms", series, "0.95 to 1.05 of nccl-tests")
 
 
 def main() -> int:
@@ -169,7 +181,8 @@ def main() -> int:
     parser.add_argument("--nccl-tests", default="nccl-tests/build")
     parser.add_argument("--only", default="suite,transfers,products,collectives")
     parser.add_argument("--collectives", default=",".join(COLLECTIVES))
-    parser.add_argument("--repeats", type=int, default=3, help="of products and collectives")
+    parser.add_argument("--transfer-pairs", type=int, default=9, choices=range(5, 100), metavar="5..99")
+    parser.add_argument("--collective-seconds", type=float, default=420)
     comparison = Comparison(parser.parse_args())
 
     parts = {
@@ -178,7 +191,7 @@ def main() -> int:
         "products": comparison.products,
         "collectives": comparison.collectives,
     }
-    print(f"{'':52}{'onpar':>10}{'peer':>10}{'ratio':>9}  target")
+    print(f"{'':39}{'onpar':>10}{'peer':>10}   ratio, with its 95% interval")
     for name in comparison.arguments.only.split(","):
         try:
             parts[name]()

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs `onpar bench host.memory storage` in turns with a STREAM-style loop and with fio.
 
-usage: bench_host.py [--onpar build/onpar] [--folder FOLDER] [--repeats 7]
+usage: bench_host.py [--onpar build/onpar] [--folder FOLDER] [--repeats 15]
 
 Each pair of runs gives a ratio: for memory that of the best passes, as STREAM reports them. They agree if the 95%
 interval of the mean ratio reaches to within 5% of 1. Needs a C compiler with OpenMP, and fio. Exits 1 if any disagrees.
@@ -9,19 +9,15 @@ interval of the mean ratio reaches to within 5% of 1. Needs a C compiler with Op
 
 import argparse
 import json
-import math
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-Figures = dict[str, float]
+from pairs import LEAST_PAIRS, Figures, Pairs
 
-# Student's t for 95%, by the count of ratios.
-CRITICAL_T = {3: 4.30, 5: 2.78, 7: 2.45, 9: 2.31, 15: 2.14}
-LEEWAY = 0.05
+LEEWAY = 1.05
 # Gives fio's buffers huge pages, as onpar's have, if they are aligned to one. Needs glibc 2.35.
 HUGE_PAGES = "glibc.malloc.hugetlb=1"
 
@@ -82,32 +78,24 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--onpar", default=str(Path(__file__).parent.parent / "build/onpar"))
     parser.add_argument("--folder", default=tempfile.gettempdir())
-    parser.add_argument("--repeats", type=int, default=7, choices=CRITICAL_T)
+    parser.add_argument("--repeats", type=int, default=15)
     arguments = parser.parse_args()
+    repeats = max(arguments.repeats, LEAST_PAIRS)
 
-    ours: list[Figures] = []
-    theirs: list[Figures] = []
     with tempfile.TemporaryDirectory() as folder:
         source, program = Path(folder) / "stream.c", Path(folder) / "stream"
         source.write_text(STREAM)
         output_of("cc", "-O3", "-march=native", "-fopenmp", str(source), "-o", str(program))
-        for _ in range(arguments.repeats):
-            ours.append(onpar(arguments.onpar, "host.memory"))
-            theirs.append(stream(program))
-            ours[-1] |= onpar(arguments.onpar, "storage", "--folder", arguments.folder, "--storage-size=2G")
-            theirs[-1] |= fio(arguments.folder)
+        memory = Pairs(lambda: onpar(arguments.onpar, "host.memory"), lambda: stream(program)).add(repeats)
+    on_disk = ("storage", "--folder", arguments.folder, "--storage-size=2G")
+    storage = Pairs(lambda: onpar(arguments.onpar, *on_disk), lambda: fio(arguments.folder)).add(repeats)
 
-    print(f"{'GB/s, median':20}{'onpar':>8}{'peer':>8}  ratio, with its 95% interval")
+    print(f"{'GB/s, median':20}{'onpar':>10}{'peer':>10}   ratio, with its 95% interval")
     all_agree = True
-    for name in theirs[0]:
-        logs = [math.log(our[name] / their[name]) for our, their in zip(ours, theirs, strict=True)]
-        centre = statistics.mean(logs)
-        reach = CRITICAL_T[len(logs)] * statistics.stdev(logs) / math.sqrt(len(logs))
-        agrees = abs(centre) <= reach + LEEWAY
+    for name, series in (memory.series | storage.series).items():
+        agrees = max(series.ratio(), 1 / series.ratio()) <= series.reach() * LEEWAY
         all_agree &= agrees
-        our, their = (statistics.median(run[name] for run in side) for side in (ours, theirs))
-        interval = f"{math.exp(centre):.2f} ({math.exp(centre - reach):.2f} to {math.exp(centre + reach):.2f})"
-        print(f"{name:20}{our:8.2f}{their:8.2f}  {interval}{'' if agrees else '  DISAGREE'}")
+        print(f"{name:20}{series}{'' if agrees else '  DISAGREE'}")
     return 0 if all_agree else 1
 
 
