@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <atomic>
-#include <cstring>
 
 #include "base/text.h"
 #include "bench/bench.h"
@@ -18,41 +17,37 @@
 namespace onpar::bench {
 namespace {
 
-constexpr int lanes = 8;
+constexpr size_t lanes = 16;  // Two of the widest vectors, so that no addition waits for the one before.
 
-/// One cache line.
-struct alignas(lanes * sizeof(double)) Line {
-  double values[lanes];  // NOLINT(modernize-avoid-c-arrays): an unoptimised build would call a function for each.
-};
-
-ONPAR_FOR_EACH_CPU double sum_lines(const Line* source, size_t count) {
-  Line first{};  // Two sums, so that no addition waits for the one before.
-  Line second{};
-  for (size_t at = 0; at < count; at += 2) {
-#pragma GCC unroll 8
-    for (int lane = 0; lane < lanes; ++lane) {
-      first.values[lane] += source[at].values[lane];
-      second.values[lane] += source[at + 1].values[lane];
-    }
+/// `count` is a multiple of `lanes`.
+ONPAR_FOR_EACH_CPU double sum(const double* source, size_t count) {
+  double sums[lanes]{};  // NOLINT(modernize-avoid-c-arrays): an unoptimised build would call a function for each.
+  for (size_t at = 0; at < count; at += lanes) {
+#pragma GCC unroll 16
+    for (size_t lane = 0; lane < lanes; ++lane) sums[lane] += source[at + lane];
   }
   double total = 0;
-  for (int lane = 0; lane < lanes; ++lane) total += first.values[lane] + second.values[lane];
+#pragma GCC unroll 16
+  for (const double each : sums) total += each;
   return total;
 }
 
-ONPAR_FOR_EACH_CPU void fill_lines(Line* target, size_t count, double value) {
-  for (size_t at = 0; at < count; ++at) {
-#pragma GCC unroll 8
-    for (double& each : target[at].values) each = value;
-  }
+// The rest are plain loops, as STREAM's are.
+
+ONPAR_FOR_EACH_CPU void fill(double* target, size_t count, double value) {
+#pragma omp simd
+  for (size_t at = 0; at < count; ++at) target[at] = value;
 }
 
-ONPAR_FOR_EACH_CPU void triad_lines(Line* __restrict target, const Line* __restrict b, const Line* __restrict c,
-                                    size_t count) {
-  for (size_t at = 0; at < count; ++at) {
-#pragma GCC unroll 8
-    for (int lane = 0; lane < lanes; ++lane) target[at].values[lane] = b[at].values[lane] + 3 * c[at].values[lane];
-  }
+/// Adding zero keeps the compiler from calling memcpy, whose speed changes with the node's C library.
+ONPAR_FOR_EACH_CPU void copy(double* target, const double* source, size_t count) {
+#pragma omp simd
+  for (size_t at = 0; at < count; ++at) target[at] = source[at] + 0.0;
+}
+
+ONPAR_FOR_EACH_CPU void triad(double* target, const double* b, const double* c, size_t count) {
+#pragma omp simd
+  for (size_t at = 0; at < count; ++at) target[at] = b[at] + 3 * c[at];
 }
 
 constexpr double b_value = 1.25;
@@ -73,11 +68,11 @@ class Arrays {
     const int64_t array_bytes = slice_bytes * std::ssize(cores);
     // In a virtual machine, small pages would time the page walks as well as the memory.
     Arrays arrays(ONPAR_TRY(MappedMemory::map(3 * array_bytes, MappedMemory::Pages::huge)), cores,
-                  slice_bytes / sizeof(Line), array_bytes < 4 * machine.cache_bytes);
+                  slice_bytes / sizeof(double), array_bytes < 4 * machine.cache_bytes);
     ONPAR_TRY(time_on(cores, [&](size_t core) {
-      fill_lines(arrays.a(core), arrays.lines_, 0);
-      fill_lines(arrays.b(core), arrays.lines_, b_value);
-      fill_lines(arrays.c(core), arrays.lines_, c_value);
+      fill(arrays.a(core), arrays.count_, 0);
+      fill(arrays.b(core), arrays.count_, b_value);
+      fill(arrays.c(core), arrays.count_, c_value);
     }));
     return arrays;
   }
@@ -100,31 +95,31 @@ class Arrays {
   /// The `readers`, on any node, share out the slices of `b`.
   [[nodiscard]] Work reading(std::string id, const std::vector<int>& readers) const {
     auto wrong = std::make_shared<std::atomic<int64_t>>(0);
-    const size_t share = lines_ * cores_.size() / readers.size() / 2 * 2;
+    const size_t share = count_ * cores_.size() / readers.size() / lanes * lanes;
     const auto run = [this, readers, share, wrong](int repeats) -> Result<Timed> {
       return Timed{ONPAR_TRY(time_on(readers, [&](size_t reader) {
         for (int repeat = 0; repeat < repeats; ++repeat) {
-          *wrong += sum_lines(b(0) + reader * share, share) == b_value * lanes * static_cast<double>(share) ? 0 : 1;
+          *wrong += sum(b(0) + reader * share, share) == b_value * static_cast<double>(share) ? 0 : 1;
         }
       }))};
     };
-    return {label(std::move(id), readers.size()), static_cast<double>(share * readers.size() * sizeof(Line)), pace, run,
-            [wrong]() -> Result<int64_t> { return wrong->load(); }};
+    return {label(std::move(id), readers.size()), static_cast<double>(share * readers.size() * sizeof(double)), pace,
+            run, [wrong]() -> Result<int64_t> { return wrong->load(); }};
   }
 
-  [[nodiscard]] size_t lines() const { return lines_; }
-  [[nodiscard]] Line* a(size_t core) const { return memory_.as<Line>().data() + core * lines_; }
-  [[nodiscard]] Line* b(size_t core) const { return a(cores_.size() + core); }
-  [[nodiscard]] Line* c(size_t core) const { return a(2 * cores_.size() + core); }
+  [[nodiscard]] size_t count() const { return count_; }
+  [[nodiscard]] double* a(size_t core) const { return memory_.as<double>().data() + core * count_; }
+  [[nodiscard]] double* b(size_t core) const { return a(cores_.size() + core); }
+  [[nodiscard]] double* c(size_t core) const { return a(2 * cores_.size() + core); }
 
  private:
-  Arrays(MappedMemory memory, std::vector<int> cores, size_t lines, bool is_reduced)
-      : memory_(std::move(memory)), cores_(std::move(cores)), lines_(lines), is_reduced_(is_reduced) {}
+  Arrays(MappedMemory memory, std::vector<int> cores, size_t count, bool is_reduced)
+      : memory_(std::move(memory)), cores_(std::move(cores)), count_(count), is_reduced_(is_reduced) {}
 
-  [[nodiscard]] double bytes() const { return static_cast<double>(lines_ * cores_.size() * sizeof(Line)); }
+  [[nodiscard]] double bytes() const { return static_cast<double>(count_ * cores_.size() * sizeof(double)); }
 
-  [[nodiscard]] int is_sum_wrong(const Line* slice, double each) const {
-    return sum_lines(slice, lines_) == each * lanes * static_cast<double>(lines_) ? 0 : 1;
+  [[nodiscard]] int is_sum_wrong(const double* slice, double each) const {
+    return sum(slice, count_) == each * static_cast<double>(count_) ? 0 : 1;
   }
 
   [[nodiscard]] Measurement label(std::string id, size_t threads) const {
@@ -133,22 +128,21 @@ class Arrays {
 
   MappedMemory memory_;
   std::vector<int> cores_;
-  size_t lines_;  ///< In a slice.
+  size_t count_;  ///< In a slice.
   bool is_reduced_;
 };
 
 Result<void> measure_whole_host(Harness& harness, const Machine& machine) {
   const std::vector<int> cores = machine.cores();
   const Arrays arrays = ONPAR_TRY(Arrays::make(machine, cores));
-  const size_t lines = arrays.lines();
+  const size_t count = arrays.count();
   ONPAR_TRY(harness.measure(arrays.reading("host.memory.read", cores)));
   ONPAR_TRY(harness.measure(
-      arrays.writing("host.memory.write", 1, 0.5, [&](size_t core) { fill_lines(arrays.a(core), lines, 0.5); })));
-  ONPAR_TRY(harness.measure(arrays.writing("host.memory.copy", 2, b_value, [&](size_t core) {
-    std::memcpy(arrays.a(core), arrays.b(core), lines * sizeof(Line));
-  })));
+      arrays.writing("host.memory.write", 1, 0.5, [&](size_t core) { fill(arrays.a(core), count, 0.5); })));
+  ONPAR_TRY(harness.measure(arrays.writing("host.memory.copy", 2, b_value,
+                                           [&](size_t core) { copy(arrays.a(core), arrays.b(core), count); })));
   return harness.measure(arrays.writing("host.memory.triad", 3, b_value + 3 * c_value, [&](size_t core) {
-    triad_lines(arrays.a(core), arrays.b(core), arrays.c(core), lines);
+    triad(arrays.a(core), arrays.b(core), arrays.c(core), count);
   }));
 }
 
