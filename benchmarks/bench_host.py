@@ -3,8 +3,8 @@
 
 usage: bench_host.py [--onpar build/onpar] [--folder FOLDER] [--repeats 15]
 
-Each pair of runs gives a ratio: for memory that of the best passes, as STREAM reports them. They agree if the 95%
-interval of the mean ratio reaches to within 5% of 1. Needs a C compiler with OpenMP, and fio. Exits 1 if any disagrees.
+Each pair of runs gives a ratio, for memory that of the median passes. They agree if the 95% interval of the mean ratio
+reaches to within 5% of 1. Needs a C compiler with OpenMP, and fio. Exits 1 if any disagrees.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
 from pairs import LEAST_PAIRS, Figures, Pairs
 
@@ -54,12 +55,12 @@ def output_of(*command: str, **variables: str) -> str:
 
 def onpar(program: str, *words: str) -> Figures:
     tests = json.loads(output_of(program, "bench", "--json", *words))["bench"]["tests"]
-    return {test["id"]: max(test["samples"]["value"]) if "memory" in test["id"] else test["value"] for test in tests}
+    return {test["id"]: test["value"] for test in tests}
 
 
 def stream(program: Path) -> Figures:
     passes = [line.split() for line in output_of(str(program), OMP_PLACES="cores", OMP_PROC_BIND="true").splitlines()]
-    return {f"host.memory.{name}": max(float(gbs) for each, gbs in passes if each == name) for name, _ in passes}
+    return {f"host.memory.{name}": median(float(gbs) for each, gbs in passes if each == name) for name, _ in passes}
 
 
 def fio(folder: str) -> Figures:
