@@ -2,6 +2,7 @@
 name: onpar
 channels: [conda-forge]
 dependencies:
+  - binutils
   - ccache
   - cmake=3.31
   - gxx=14
