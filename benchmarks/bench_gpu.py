@@ -168,7 +168,9 @@ class Comparison:
             for name in self.arguments.collectives.split(",")
         }
         while time.monotonic() < until:
-            max(compared.values(), key=Pairs.reach).add()
+            name = max(compared, key=lambda each: compared[each].reach())
+            # So that a run that is cut short still leaves its figures.
+            print(f"{'so far':7}{name:32}{compared[name].add().series[name]}", file=sys.stderr)
         for name, pairs in compared.items():
             series = pairs.series[name]
             self.expect(0.95 <= series.ratio() <= 1.05, f"{name} at 64 MiB, ms", series, "0.95 to 1.05 of nccl-tests")
