@@ -102,7 +102,8 @@ Result<ExitCode> run(const Arguments& arguments) {
   const StopRequest stop;
   const load::Run measured = ONPAR_TRY(measure(call.options, reference, stop));
   const std::optional<std::string> records = arguments.value("--records");
-  const Result<void> exported = records ? write_file(*records, records_text(measured, call.options)) : Result<void>();
+  load::RecordLines lines(measured, call.options);
+  const Result<void> exported = records ? write_file_in_pieces(*records, [&] { return lines.next(); }) : Result<void>();
   const ExitCode code = ONPAR_TRY(present(load_document(measured, call.options, reference), arguments));
   ONPAR_TRY(exported);
   return code;

@@ -1,6 +1,7 @@
 #include "load/document.h"
 
 #include "base/json.h"
+#include "base/units.h"
 #include "load/limit.h"
 #include "load/outcome.h"
 #include "load/timeline.h"
@@ -203,6 +204,32 @@ Json environment_json(const Run& run, const Options& options) {
   return environment;
 }
 
+Json record_json(const Record& record, size_t stage, const RequestLimits& limits) {
+  const auto count = [](int32_t tokens, int32_t least) { return tokens >= least ? Json(tokens) : Json(); };
+  const bool has_tokens = record.chunks > 0;
+  return {{"schema", "onpar.request/1"},
+          {"stage", stage},
+          {"index", record.index},
+          {"error", record.succeeded() ? Json() : Json(name_of(record.failure))},
+          {"http_status", count(record.status, 1)},
+          {"due_ms", number(record.due_ms)},
+          {"sent_ms", number(record.sent_ms)},
+          {"ended_ms", number(record.ended_ms)},
+          {"connect_ms", number(record.connect_ms)},
+          {"ttft_ms", has_tokens ? number(record.ttft_ms()) : Json()},
+          {"tpot_ms", record.succeeded() ? number(record.tpot_ms()) : Json()},
+          {"e2e_ms", record.succeeded() ? number(record.e2e_ms()) : Json()},
+          {"longest_gap_ms", record.chunks > 1 ? number(record.longest_gap_ms) : Json()},
+          {"chunks", record.chunks},
+          {"input_tokens", count(record.usage.input, 0)},
+          {"output_tokens", count(record.usage.output, 0)},
+          {"cached_tokens", count(record.usage.cached, 0)},
+          {"asked_input_tokens", count(record.ask.input_tokens, 1)},
+          {"asked_output_tokens", count(record.ask.output_tokens, 1)},
+          {"right", record.quality == Quality::unchecked ? Json() : Json(record.quality == Quality::right)},
+          {"good", limits.accept(record)}};
+}
+
 }  // namespace
 
 Json load_document(const Run& run, const Options& options, const Reference* reference) {
@@ -234,38 +261,17 @@ Json load_document(const Run& run, const Options& options, const Reference* refe
   return make_document(outcome_of(run, options, reference), environment_json(run, options), std::move(json));
 }
 
-std::string records_text(const Run& run, const Options& options) {
-  const auto count = [](int32_t tokens, int32_t least) { return tokens >= least ? Json(tokens) : Json(); };
-  const RequestLimits limits(options.gates);
-  std::string text;
-  for (const Stage& stage : run.stages) {
-    for (const Record& record : stage.traffic.records) {
-      const bool has_tokens = record.chunks > 0;
-      const Json line{{"schema", "onpar.request/1"},
-                      {"stage", &stage - run.stages.data()},
-                      {"index", record.index},
-                      {"error", record.succeeded() ? Json() : Json(name_of(record.failure))},
-                      {"http_status", count(record.status, 1)},
-                      {"due_ms", number(record.due_ms)},
-                      {"sent_ms", number(record.sent_ms)},
-                      {"ended_ms", number(record.ended_ms)},
-                      {"connect_ms", number(record.connect_ms)},
-                      {"ttft_ms", has_tokens ? number(record.ttft_ms()) : Json()},
-                      {"tpot_ms", record.succeeded() ? number(record.tpot_ms()) : Json()},
-                      {"e2e_ms", record.succeeded() ? number(record.e2e_ms()) : Json()},
-                      {"longest_gap_ms", record.chunks > 1 ? number(record.longest_gap_ms) : Json()},
-                      {"chunks", record.chunks},
-                      {"input_tokens", count(record.usage.input, 0)},
-                      {"output_tokens", count(record.usage.output, 0)},
-                      {"cached_tokens", count(record.usage.cached, 0)},
-                      {"asked_input_tokens", count(record.ask.input_tokens, 1)},
-                      {"asked_output_tokens", count(record.ask.output_tokens, 1)},
-                      {"right", record.quality == Quality::unchecked ? Json() : Json(record.quality == Quality::right)},
-                      {"good", limits.accept(record)}};
-      text += line.dump() + '\n';
+std::string_view RecordLines::next() {
+  const RequestLimits limits(options_.gates);
+  piece_.clear();
+  for (; stage_ < run_.stages.size(); ++stage_, record_ = 0) {
+    for (const std::vector<Record>& records = run_.stages[stage_].traffic.records; record_ < records.size();
+         ++record_) {
+      if (piece_.size() >= 64 * kib) return piece_;
+      piece_ += record_json(records[record_], stage_, limits).dump() + '\n';
     }
   }
-  return text;
+  return piece_;
 }
 
 }  // namespace onpar::load

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
+#include <utility>
 
 #include <fcntl.h>
 
@@ -32,6 +33,13 @@ bool write_bytes(const Descriptor& file, std::string_view bytes) {
     const ssize_t count = TEMP_FAILURE_RETRY(write(file.number(), bytes.data(), bytes.size()));
     if (count < 0) return false;
     bytes.remove_prefix(static_cast<size_t>(count));
+  }
+  return true;
+}
+
+bool write_pieces(const Descriptor& file, const std::function<std::string_view()>& next_piece) {
+  for (std::string_view piece; !(piece = next_piece()).empty();) {
+    if (!write_bytes(file, piece)) return false;
   }
   return true;
 }
@@ -85,10 +93,14 @@ Result<std::vector<std::string>> files_under(const std::string& folder) {
 }
 
 Result<void> write_file(const std::string& path, std::string_view bytes) {
+  return write_file_in_pieces(path, [&] { return std::exchange(bytes, {}); });
+}
+
+Result<void> write_file_in_pieces(const std::string& path, const std::function<std::string_view()>& next_piece) {
   std::error_code failure;
   if (fs::exists(path, failure) && !is_regular_file(path)) {  // Renaming would replace a device or a pipe.
     const Descriptor device(open(path.c_str(), O_WRONLY | O_CLOEXEC));
-    if (!device || !write_bytes(device, bytes)) return cannot_write(path);
+    if (!device || !write_pieces(device, next_piece)) return cannot_write(path);
     return {};
   }
   const fs::path resolved = fs::canonical(path, failure);  // Writes through a link.
@@ -96,7 +108,7 @@ Result<void> write_file(const std::string& path, std::string_view bytes) {
   const std::string temporary = fmt::format("{}.{}.tmp", target, getpid());
   const Descriptor file = create_new(temporary);
   if (!file) return cannot_write(path);
-  if (write_bytes(file, bytes) && fsync(file.number()) == 0 && rename(temporary.c_str(), target.c_str()) == 0)
+  if (write_pieces(file, next_piece) && fsync(file.number()) == 0 && rename(temporary.c_str(), target.c_str()) == 0)
     return {};
   const auto reason = cannot_write(path);
   unlink(temporary.c_str());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +26,9 @@ Result<std::vector<std::string>> files_under(const std::string& folder);
 
 /// Writes under a temporary name, then renames, so that a failure leaves an earlier file whole.
 Result<void> write_file(const std::string& path, std::string_view bytes);
+
+/// The same for a file too large to hold. Its pieces are asked for until one is empty.
+Result<void> write_file_in_pieces(const std::string& path, const std::function<std::string_view()>& next_piece);
 
 /// Writes the rest of a source to a new file.
 Result<void> copy_to_file(ByteSource& source, const std::string& path);

@@ -243,6 +243,15 @@ TEST(Load, ReplaysATraceAtItsOwnTimes) {
   EXPECT_EQ(seen, "0.0 100 3;100.0 200 4;300.0 60 5;");
 }
 
+TEST(Load, SavesEveryRecordOnceHoweverManyPiecesTheyTake) {
+  const Scratch scratch;
+  const InferenceServer server(answer);
+  result_of(call(server, {"--requests", "400", "--concurrency", "8", "--records", scratch.file("records")}));
+  int64_t index = 0;
+  for (const Json& record : records_in(scratch.file("records"))) EXPECT_EQ(record["index"], index++);
+  EXPECT_EQ(index, 400);
+}
+
 TEST(Load, TimesFromWhenARequestWasDue) {
   const InferenceServer server([](Exchange& exchange) { exchange.wait_until(50), answer(exchange); });
   const Json document =
