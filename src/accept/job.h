@@ -19,6 +19,7 @@ struct Job {
   bool is_on_host = false;  ///< Outside the spec's image.
   bool is_here = false;     ///< On this machine, whatever the engine.
   bool uses_mpi = false;
+  std::string stamp;  ///< Of the user's files that it runs or reads.
 
   [[nodiscard]] int64_t tasks() const { return std::ssize(nodes) * tasks_per_node; }
 };

@@ -17,6 +17,7 @@
 #include "recording/manifest.h"
 #include "system/files.h"
 #include "system/here_and_now.h"
+#include "system/stamp.h"
 #include "system/whole_file.h"
 
 namespace onpar::accept {
@@ -27,8 +28,9 @@ namespace fs = std::filesystem;
 constexpr std::string_view journal_schema = "onpar.journal/1";
 
 std::string fingerprint_of(const Job& job, const ClusterSpec& cluster) {
-  Words parts{text_of(job.order), join(job.nodes, ","), std::to_string(job.tasks_per_node)};
-  if (!job.is_on_host && !job.is_here) parts.insert(parts.end(), {cluster.image, join(cluster.mounts, ",")});
+  Words parts{text_of(job.order), join(job.nodes, ","), std::to_string(job.tasks_per_node) + job.stamp};
+  if (!job.is_on_host && !job.is_here)
+    parts.insert(parts.end(), {cluster.image + stamp_of_file(cluster.image), join(cluster.mounts, ",")});
   return certificate::to_hex(certificate::sha256(join(parts, "\n"))).substr(0, 16);
 }
 

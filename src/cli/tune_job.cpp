@@ -10,6 +10,7 @@
 #include "cli/progress.h"
 #include "cli/tune_command.h"
 #include "system/files.h"
+#include "system/stamp.h"
 #include "system/stop_request.h"
 #include "tune/job/tuning.h"
 
@@ -45,6 +46,8 @@ std::string fingerprint_of(const Arguments& arguments) {
     for (const std::string& value : arguments.values(flag))
       text += fmt::format("\n{} {} {}", flag, value.size(), value);
   }
+  text += stamp_of_command(arguments.values("JOB"), ".");
+  if (const auto folder = arguments.value("--nccl-tuning")) text += stamp_of_file(*folder + "/env.sh");
   return certificate::to_hex(certificate::sha256(text));
 }
 

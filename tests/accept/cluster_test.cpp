@@ -287,6 +287,19 @@ TEST(Resume, RepeatsAJobWhoseFileOrSettingsChangedAndKeepsAFailure) {
   EXPECT_THAT(tests_launched(cluster), ElementsAre("bench/gpu0000", "bench/gpu0001", "bench/gpu0002"));
 }
 
+TEST(Resume, RepeatsWhatRanInAnImageThatWasBuiltAgain) {
+  SimulatedCluster cluster(2);
+  const std::string spec = fmt::format("{}\ncluster.image = 'a.sqsh'", without_fabric);
+  cluster.scratch.write("a.sqsh", "first");
+  cluster.accept(spec);
+  cluster.resume(spec);
+  EXPECT_THAT(tests_launched(cluster), IsEmpty());
+  cluster.scratch.write("a.sqsh", "other");
+  cluster.resume(spec);
+  EXPECT_THAT(tests_launched(cluster), Contains("bench/gpu0000"));
+  EXPECT_THAT(tests_launched(cluster), testing::Not(Contains("snapshots/gpu0000")));
+}
+
 TEST(Resume, NoChangeOfTheSpecHidesAFailure) {
   for (const char* change : {"bench.burn = '1min'", "cluster.nodes = 'gpu[0000,0002-0003]'"}) {
     SimulatedCluster cluster(4);

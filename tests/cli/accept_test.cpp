@@ -91,6 +91,30 @@ TEST_F(Accept, EveryWorkloadMustReachItsBar) {
   EXPECT_EQ(finding_of(lenient, "accept.repeated")["subject"], "slow");
 }
 
+TEST_F(Accept, AResumeRepeatsAWorkloadWhoseScriptWasEdited) {
+  const std::string spec =
+      fmt::format("{}{}", no_node_tests, workload("job", 100, "reference_step = '100ms'", "sh end.sh"));
+  scratch.write("end.sh", "exit 0");
+  EXPECT_EQ(result_of(call(spec))["verdict"], "pass");
+  scratch.write("end.sh", "exit 0");
+  EXPECT_EQ(result_of(call(spec, {"--resume"}))["accept"]["jobs"]["launched"], 0);
+  scratch.write("end.sh", "exit 3");
+  EXPECT_EQ(result_of(call(spec, {"--resume"}))["verdict"], "fail");
+}
+
+TEST_F(Accept, AResumeRepeatsALoadTestWhosePromptsWereEdited) {
+  const InferenceServer server([](Exchange& exchange) { exchange.respond(500, ""); });
+  const std::string spec =
+      fmt::format("{}[service]\nurl = '{}'\nmodel = 'm'\nslo = 'errors<=1%'\narguments = ['--prompts', 'asked']",
+                  no_node_tests, server.url());
+  scratch.write("asked", "first");
+  result_of(call(spec));
+  EXPECT_EQ(result_of(call(spec, {"--resume"}))["accept"]["jobs"]["launched"], 0);
+  scratch.write("asked", "other");
+  result_of(call(spec, {"--resume"}));
+  EXPECT_THAT(server.posts().back().body, HasSubstr("other"));
+}
+
 TEST_F(Accept, VerifyTellsOfEachWorkloadsBarAndOfOneThatWasDropped) {
   const std::string lax =
       fmt::format("{}{}", no_node_tests, workload("lax", 80, "reference_step = '50ms'\nbar = '60%'"));

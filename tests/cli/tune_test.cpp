@@ -140,6 +140,18 @@ TEST_F(Tune, GoesOnWhereItWasInterrupted) {
   EXPECT_EQ(content_of(scratch.file("runs")).size(), result["tune"]["trials"].size() + 1);
 }
 
+TEST_F(Tune, NeverMixesTheTrialsOfAScriptWithThoseOfItsEdit) {
+  write_job(R"sh(echo >>runs; . ./speed.sh
+[ $(wc -l <runs) = 7 ] && kill -USR1 $PPID && sleep 60)sh");
+  Words words = call("--only-knobs --knob GOOD=off,on");
+  words.push_back(scratch.write("speed.sh", R"([ "$GOOD" = on ] && ms=50)"));
+  EXPECT_THAT(ids_with(result_of(words), "unknown"), ElementsAre("tune.unfinished"));
+  scratch.write("speed.sh", "ms=50");
+  const Json result = result_of(words);
+  EXPECT_EQ(result["tune"]["resumed_trials"], 0);
+  EXPECT_EQ(result["tune"]["kept"], Json::object());
+}
+
 TEST_F(Tune, ChangesTheHostOnlyWhenAllowedAndRestoresItAfterAKill) {
   const std::string setting = scratch.write("root/proc/sys/kernel/numa_balancing", "1\n");
   write_job("if [ $(cat " + setting + ") = 0 ]; then ms=80; [ -f deadly ] && kill -KILL $PPID; fi");

@@ -1,10 +1,13 @@
 #include "system/files.h"
 
+#include <filesystem>
+
 #include <gmock/gmock.h>
 
 #include "support/results.h"
 #include "support/scratch.h"
 #include "system/process.h"
+#include "system/stamp.h"
 
 namespace onpar {
 namespace {
@@ -27,6 +30,34 @@ TEST(Files, AWriteReplacesTheWholeFileOrSaysWhyNot) {
   EXPECT_EQ(test::content_of(path), "new");
   EXPECT_THAT(value_of(files_under(scratch.path())), testing::ElementsAre(path));
   EXPECT_THAT(test::error_of(write_file(scratch.file("no/folder"), "")), HasSubstr("no/folder"));
+}
+
+TEST(Stamp, FollowsWhatACommandRunsAndNotWhatItWrites) {
+  const test::Scratch scratch;
+  const std::vector<std::string> command{
+      "./launch",    "my train.py", "--config=a.yaml",     "sh b.sh --deepspeed ds_config.json",
+      "--log=a.txt", "out.json",    "configs/metrics.json"};
+  const auto is_noticed = [&](const std::string& name) {
+    scratch.write(name, "before");
+    const std::string before = stamp_of_command(command, scratch.path());
+    scratch.write(name, "behind");
+    return stamp_of_command(command, scratch.path()) != before;
+  };
+  for (const char* name : {"launch", "my train.py", "a.yaml", "b.sh", "ds_config.json"})
+    EXPECT_TRUE(is_noticed(name)) << name;
+  for (const char* name : {"a.txt", "out.json", "configs/metrics.json", "unnamed.py"})
+    EXPECT_FALSE(is_noticed(name)) << name;
+}
+
+TEST(Stamp, TakesTheTimeOnlyOfAFileTooLargeToRead) {
+  const test::Scratch scratch;
+  for (const int64_t bytes : {mib, mib + 1}) {
+    const std::string path = scratch.write("file", std::string(bytes, 'x'));
+    const std::string before = stamp_of_file(path);
+    std::filesystem::last_write_time(path, std::filesystem::last_write_time(path) + 1s);
+    EXPECT_EQ(stamp_of_file(path) != before, bytes > mib);
+  }
+  EXPECT_EQ(stamp_of_file(scratch.path()), "");
 }
 
 TEST(Process, GivesBothStreamsAndTheExitCode) {

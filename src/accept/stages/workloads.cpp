@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <filesystem>
 
 #include "accept/saved.h"
 #include "accept/stages/stages.h"
@@ -6,6 +7,7 @@
 #include "base/text.h"
 #include "diagnose/diagnose.h"
 #include "system/files.h"
+#include "system/stamp.h"
 
 namespace onpar::accept {
 namespace {
@@ -38,7 +40,8 @@ Job job_of(const Spec& spec, const WorkloadSpec& work, const Platform& nodes, in
                     .gpus = nodes[0]->gpus > 0 ? nodes[0]->gpus : spec.cluster.gpus_per_node},
           .seconds = work.timeout_s,
           .tasks_per_node = work.tasks_per_node,
-          .uses_mpi = true};
+          .uses_mpi = true,
+          .stamp = stamp_of_command(work.command, work.directory.empty() ? spec.folder : work.directory)};
   job.order.environment.insert(spec.cluster.environment.begin(), spec.cluster.environment.end());
   job.order.words.emplace_back("--");
   job.order.words.insert(job.order.words.end(), work.command.begin(), work.command.end());
@@ -132,6 +135,18 @@ Finding judge_workload(const WorkloadSpec& work, const Json& document, const std
   return finding;
 }
 
+/// Of the files that `load` reads its requests and its reference from.
+std::string stamp_of_traffic(const Words& arguments, const std::filesystem::path& folder) {
+  std::string stamp;
+  for (size_t at = 0; at < arguments.size(); ++at) {
+    const std::string_view flag = split(arguments[at], '=')[0];
+    if (flag != "--trace" && flag != "--prompts" && flag != "--reference") continue;
+    const std::string_view next = at + 1 < arguments.size() ? arguments[at + 1] : std::string_view();
+    stamp += stamp_of_file(folder / after(arguments[at], "=").value_or(next));
+  }
+  return stamp;
+}
+
 /// The workload's finding, and its diagnosis if it has one.
 std::pair<Finding, Json> run_workload(Campaign& campaign, const WorkloadSpec& work, Json& row) {
   const std::string name = fmt::format("evidence/workloads/{}.json.gz", work.name);
@@ -193,7 +208,8 @@ void load_service(Campaign& campaign) {
                     .words = {"load", service.url, "--model", service.model},
                     .home = campaign.spec.folder},
           .seconds = service.timeout_s,
-          .is_here = true};
+          .is_here = true,
+          .stamp = stamp_of_traffic(service.arguments, campaign.spec.folder)};
   Words& words = job.order.words;
   for (const std::string& target : service.targets) words.insert(words.end(), {"--slo", target});
   words.insert(words.end(), service.arguments.begin(), service.arguments.end());
