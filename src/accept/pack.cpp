@@ -13,12 +13,12 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "certificate/encoding.h"
-#include "record/append_file.h"
 #include "recording/manifest.h"
 #include "system/files.h"
 #include "system/here_and_now.h"
 #include "system/stamp.h"
 #include "system/whole_file.h"
+#include "system/write_all.h"
 
 namespace onpar::accept {
 namespace {
@@ -165,7 +165,7 @@ Result<void> Pack::forget(const std::string& node) {
 
 Result<void> Pack::write(const Json& line) {
   if (!journal_) return {};
-  return about(path_of(journal_name), record::write_all(journal_.number(), line_of(line) + '\n'));
+  return about(path_of(journal_name), write_all(journal_.number(), line_of(line) + '\n'));
 }
 
 std::string Pack::path_of(std::string_view name) const {

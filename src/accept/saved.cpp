@@ -9,10 +9,10 @@
 #include "base/json.h"
 #include "base/json_values.h"
 #include "base/text.h"
-#include "record/append_file.h"
 #include "result/document.h"
 #include "system/descriptor.h"
 #include "system/files.h"
+#include "system/write_all.h"
 
 namespace onpar::accept {
 namespace {
@@ -35,7 +35,7 @@ Result<void> append_to(const std::string& path, std::string_view bytes) {
   std::error_code ignored;
   std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
   const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0666));
-  if (file && record::write_all(file.number(), bytes)) return {};
+  if (file && write_all(file.number(), bytes)) return {};
   return error("{}: cannot write it: {}", path, system_reason());
 }
 

@@ -8,9 +8,6 @@
 
 namespace onpar::record {
 
-/// Writes everything, waiting if the other end is slow. The error is the system's reason.
-Result<void> write_all(int descriptor, std::string_view bytes);
-
 /// A file that is made when it first has something to hold.
 class AppendFile {
  public:

@@ -17,9 +17,9 @@
 #include <termios.h>
 
 #include "base/units.h"
-#include "record/append_file.h"
 #include "record/witness.h"
 #include "system/spawning.h"
+#include "system/write_all.h"
 
 namespace onpar::record {
 namespace {

@@ -9,7 +9,6 @@
 #include <sys/un.h>
 
 #include "base/text.h"
-#include "record/append_file.h"
 #include "record/collector.h"
 #include "record/environment.h"
 #include "record/job.h"
@@ -19,6 +18,7 @@
 #include "system/files.h"
 #include "system/here_and_now.h"
 #include "system/worker_process.h"
+#include "system/write_all.h"
 
 namespace onpar::record {
 namespace {

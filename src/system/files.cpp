@@ -8,6 +8,7 @@
 #include <fcntl.h>
 
 #include "system/descriptor.h"
+#include "system/write_all.h"
 
 namespace onpar {
 namespace {
@@ -28,18 +29,9 @@ class FileSource final : public ByteSource {
   Descriptor file_;
 };
 
-bool write_bytes(const Descriptor& file, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = TEMP_FAILURE_RETRY(write(file.number(), bytes.data(), bytes.size()));
-    if (count < 0) return false;
-    bytes.remove_prefix(static_cast<size_t>(count));
-  }
-  return true;
-}
-
 bool write_pieces(const Descriptor& file, const std::function<std::string_view()>& next_piece) {
   for (std::string_view piece; !(piece = next_piece()).empty();) {
-    if (!write_bytes(file, piece)) return false;
+    if (!write_all(file.number(), piece)) return false;
   }
   return true;
 }
@@ -120,7 +112,7 @@ Result<void> copy_to_file(ByteSource& source, const std::string& path) {
   if (!file) return cannot_write(path);
   std::string buffer(256 * kib, '\0');
   while (const size_t count = ONPAR_TRY(source.read(buffer))) {
-    if (!write_bytes(file, {buffer.data(), count})) return cannot_write(path);
+    if (!write_all(file.number(), {buffer.data(), count})) return cannot_write(path);
   }
   return {};
 }

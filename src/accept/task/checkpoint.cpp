@@ -10,9 +10,9 @@
 #include "base/json.h"
 #include "base/parallel.h"
 #include "bench/stopwatch.h"
-#include "record/append_file.h"
 #include "system/descriptor.h"
 #include "system/files.h"
+#include "system/write_all.h"
 
 // The restore drill. Both nodes work the bytes out from the folder's name, so the reader checks every one of them.
 namespace onpar::accept {
@@ -39,7 +39,7 @@ class Shard {
     const Descriptor file(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
     bool is_written = static_cast<bool>(file);
     for (size_t number = 0; number < blocks_ && is_written; ++number)
-      is_written = record::write_all(file.number(), block(number)).has_value();
+      is_written = write_all(file.number(), block(number)).has_value();
     if (!is_written || fsync(file.number()) != 0) return error("cannot write {}: {}", path_, system_reason());
     posix_fadvise(file.number(), 0, 0, POSIX_FADV_DONTNEED);
     return {};

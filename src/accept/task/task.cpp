@@ -14,10 +14,10 @@
 #include "base/gzip.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "record/append_file.h"
 #include "system/descriptor.h"
 #include "system/environment.h"
 #include "system/files.h"
+#include "system/write_all.h"
 
 namespace onpar::accept {
 namespace {
@@ -168,8 +168,7 @@ Result<void> run_task(std::string_view seat_text, std::string_view order_text) {
   const TemporaryFolder folder = ONPAR_TRY(TemporaryFolder::create());
   const StopRequest stop;
   std::signal(SIGPIPE, SIG_IGN);
-  Sender sender(seat.index, seat.node,
-                [](std::string_view line) { std::ignore = record::write_all(STDERR_FILENO, line); });
+  Sender sender(seat.index, seat.node, [](std::string_view line) { std::ignore = write_all(STDERR_FILENO, line); });
   const std::jthread watch([&](const std::stop_token& done) { keep_watch(done, seat, sender, stop); });
 
   Task task(order, seat, folder.path(), sender, stop);
