@@ -16,7 +16,6 @@
 #include "recording/manifest.h"
 #include "system/files.h"
 #include "system/here_and_now.h"
-#include "system/stamp.h"
 #include "system/whole_file.h"
 #include "system/write_all.h"
 
@@ -27,10 +26,9 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view journal_schema = "onpar.journal/1";
 
-std::string fingerprint_of(const Job& job, const ClusterSpec& cluster) {
+std::string fingerprint_of(const Job& job, const std::string& container) {
   Words parts{text_of(job.order), join(job.nodes, ","), std::to_string(job.tasks_per_node) + job.stamp};
-  if (!job.is_on_host && !job.is_here)
-    parts.insert(parts.end(), {cluster.image + stamp_of_file(cluster.image), join(cluster.mounts, ",")});
+  if (!job.is_on_host && !job.is_here) parts.push_back(container);
   return certificate::to_hex(certificate::sha256(join(parts, "\n"))).substr(0, 16);
 }
 
@@ -172,9 +170,9 @@ std::string Pack::path_of(std::string_view name) const {
   return name.starts_with("raw/") ? raw_folder_ + std::string(name.substr(3)) : fmt::format("{}/{}", folder_, name);
 }
 
-std::optional<Attempt> Pack::earlier(const Job& job, const ClusterSpec& cluster) const {
+std::optional<Attempt> Pack::earlier(const Job& job, const std::string& container) const {
   const auto found = entries_.find(job.id);
-  if (found == entries_.end() || found->second.fingerprint != fingerprint_of(job, cluster)) return std::nullopt;
+  if (found == entries_.end() || found->second.fingerprint != fingerprint_of(job, container)) return std::nullopt;
   const Attempt& attempt = found->second.attempt;
   const auto is_intact = [&](const SavedFile& file) {
     return is_plain_path(file.name) && certificate::sha256_of_file(path_of(file.name)).value_or("") == file.sha256;
@@ -186,7 +184,7 @@ std::optional<Attempt> Pack::earlier(const Job& job, const ClusterSpec& cluster)
   return is_whole && std::ranges::all_of(attempt.replies, is_sound) ? std::optional(attempt) : std::nullopt;
 }
 
-Result<void> Pack::record(const Job& job, const ClusterSpec& cluster, const Attempt& attempt) {
+Result<void> Pack::record(const Job& job, const std::string& container, const Attempt& attempt) {
   Json replies = Json::array();
   for (const Reply& reply : attempt.replies) {
     Json& json = replies.emplace_back(Json{{"node", reply.node}, {"fate", name_of(reply.fate)}});
@@ -195,7 +193,7 @@ Result<void> Pack::record(const Job& job, const ClusterSpec& cluster, const Atte
   }
   return write({{"job", job.id},
                 {"at", utc_text(std::chrono::system_clock::now())},
-                {"fingerprint", fingerprint_of(job, cluster)},
+                {"fingerprint", fingerprint_of(job, container)},
                 {"open", attempt.is_open},
                 {"replies", std::move(replies)}});
 }

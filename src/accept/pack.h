@@ -40,9 +40,10 @@ class Pack {
   /// Where a file named "raw/..." or anything else is.
   [[nodiscard]] std::string path_of(std::string_view name) const;
 
-  /// The last attempt at this very job in an earlier run, if its files are still as they came.
-  [[nodiscard]] std::optional<Attempt> earlier(const Job& job, const ClusterSpec& cluster) const;
-  Result<void> record(const Job& job, const ClusterSpec& cluster, const Attempt& attempt);
+  /// The last attempt at this very job in an earlier run, if its files are still as they came. `container` is text
+  /// that changes with the image and its mounts.
+  [[nodiscard]] std::optional<Attempt> earlier(const Job& job, const std::string& container) const;
+  Result<void> record(const Job& job, const std::string& container, const Attempt& attempt);
 
   /// Removes what an earlier attempt left.
   void clear(const Job& job) const;

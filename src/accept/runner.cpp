@@ -6,6 +6,7 @@
 #include "accept/saved.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "system/stamp.h"
 #include "system/whole_file.h"
 
 namespace onpar::accept {
@@ -46,6 +47,7 @@ Job trial_on(const std::string& node, const Spec& spec) {
 
 Runner::Runner(const Spec& spec, Words nodes, Pack& pack, Launcher& launcher, Surroundings surroundings, bool is_dry)
     : spec_(spec),
+      container_(spec.cluster.image + stamp_of_file(spec.cluster.image) + "\n" + join(spec.cluster.mounts, ",")),
       nodes_(std::move(nodes)),
       pack_(pack),
       launcher_(launcher),
@@ -54,7 +56,7 @@ Runner::Runner(const Spec& spec, Words nodes, Pack& pack, Launcher& launcher, Su
       is_dry_(is_dry) {}
 
 bool Runner::has_result(const Job& job) const {
-  const std::optional<Attempt> earlier = pack_.earlier(job, spec_.cluster);
+  const std::optional<Attempt> earlier = pack_.earlier(job, container_);
   return earlier && !earlier->is_open;
 }
 
@@ -68,7 +70,7 @@ std::vector<Attempt> Runner::run(std::span<const Job> jobs) {
   Words needed;
   for (size_t at = 0; at < jobs.size(); ++at) {
     // What an earlier run left open still stands if it cannot be tried again.
-    const Attempt& attempt = attempts.emplace_back(pack_.earlier(jobs[at], spec_.cluster).value_or(skipped(jobs[at])));
+    const Attempt& attempt = attempts.emplace_back(pack_.earlier(jobs[at], container_).value_or(skipped(jobs[at])));
     reused_ += attempt.is_open ? 0 : 1;
     if (!attempt.is_open || !can_run(at)) continue;
     missing.push_back(at);
@@ -109,7 +111,7 @@ std::vector<Attempt> Runner::launch(std::span<const Job* const> jobs, bool is_ke
   launcher.run(receivers, watched, [&](size_t at, Ending ending) {
     Result<Attempt> attempt = receivers[at].finish(ending);
     const Result<void> saved = !attempt  ? tl::unexpected(attempt.error())
-                               : is_kept ? pack_.record(*jobs[at], spec_.cluster, *attempt)
+                               : is_kept ? pack_.record(*jobs[at], container_, *attempt)
                                          : Result<void>();
     if (!saved) return stop(saved.error().message);
     complain(*jobs[at], *attempt, receivers[at]);
@@ -157,7 +159,7 @@ void Runner::reject(const Job& job, Attempt attempt) {
   }
   reply = {.node = reply.node, .fate = Fate::garbled};
   attempt.is_open = true;
-  if (const Result<void> saved = pack_.record(job, spec_.cluster, attempt); !saved) stop(saved.error().message);
+  if (const Result<void> saved = pack_.record(job, container_, attempt); !saved) stop(saved.error().message);
   note_mishaps(job, attempt);
 }
 
@@ -213,7 +215,7 @@ void Runner::greet(const Words& nodes) {
   const std::vector<Attempt> attempts = launch(due, false);
   for (size_t at = 0; at < jobs.size(); ++at) {
     note_mishaps(jobs[at], attempts[at]);
-    if (is_lost(jobs[at].nodes[0])) std::ignore = pack_.record(jobs[at], spec_.cluster, attempts[at]);
+    if (is_lost(jobs[at].nodes[0])) std::ignore = pack_.record(jobs[at], container_, attempts[at]);
   }
 }
 

@@ -71,6 +71,7 @@ class Runner {
   void stop(std::string why);
 
   const Spec& spec_;
+  std::string container_;  ///< The image and its mounts, as they were when the run began.
   Words nodes_;
   Pack& pack_;
   Launcher& launcher_;
