@@ -2,21 +2,19 @@
 
 #include <cmath>
 
+#include "base/json_brackets.h"
+
 namespace onpar {
 namespace {
 
 // Checked before parsing, because copying or printing a deep tree would overflow the stack.
 bool nests_too_deep(std::string_view text) {
   int depth = 0;
-  bool in_string = false;
-  for (size_t at = 0; at < text.size(); ++at) {
+  for (size_t at = next_json_bracket(text); at < text.size(); at = next_json_bracket(text, at + 1)) {
     const char byte = text[at];
-    if (byte == '"') in_string = !in_string;
-    if (in_string) {
-      if (byte == '\\') ++at;
-    } else if (byte == '[' || byte == '{') {
+    if (byte == '[' || byte == '{') {
       if (++depth > max_json_depth) return true;
-    } else if (byte == ']' || byte == '}') {
+    } else {
       --depth;
     }
   }

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "base/json.h"
+#include "base/json_brackets.h"
 #include "base/text.h"
 #include "fabric/fabric.h"
 #include "fabric/printed_run.h"
@@ -30,15 +31,11 @@ std::optional<std::string> closed_early(std::string_view text) {
   std::string open;
   std::string closers;
   size_t end = 0;
-  bool in_string = false;
-  for (size_t at = 0; at < text.size(); ++at) {
+  for (size_t at = next_json_bracket(text); at < text.size(); at = next_json_bracket(text, at + 1)) {
     const char byte = text[at];
-    if (byte == '"') in_string = !in_string;
-    if (in_string) {
-      if (byte == '\\') ++at;
-    } else if (byte == '{' || byte == '[') {
+    if (byte == '{' || byte == '[') {
       open += byte == '{' ? '}' : ']';
-    } else if (byte == '}' || byte == ']') {
+    } else {
       if (open.size() < 2) return std::nullopt;
       open.pop_back();
       if (open.size() == 1 || open == "}]") {
