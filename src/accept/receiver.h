@@ -27,6 +27,14 @@ class Receiver {
   [[nodiscard]] const Job& job() const { return *job_; }
   void take(std::string_view bytes, double now_s);
 
+  /// What the launcher has printed, if no task has said hello. Otherwise nothing.
+  [[nodiscard]] std::string_view words_without_tasks() const {
+    return speakers_.empty() ? std::string_view(other_) : std::string_view();
+  }
+
+  /// For another launch of a job of which no task has said hello.
+  void start_over() { *this = Receiver(*job_, *pack_); }
+
   /// Whether a task has not started in time, has fallen silent, or has outrun its own deadline.
   bool is_overdue(double now_s, const ClusterSpec& limits);
 

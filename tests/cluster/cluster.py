@@ -111,6 +111,7 @@ class EveryEngine:
     """The tests that Slurm and MPI both take."""
 
     only_audit = '[audit]\nrequire = []\nwindow = "4s"\n[bench]\nenabled = false\n[fabric]\nenabled = false\n'
+    short_audit = only_audit.replace("4s", "100ms")
 
     def test_every_stage_ends_in_a_pack_that_verifies(self):
         subprocess.run([ONPAR, "keygen", "-o", "ours"], cwd=self.folder, check=True, capture_output=True)
@@ -172,14 +173,12 @@ class EveryEngine:
         until(lambda: not tasks("n2", "snapshot"), "the end of the task")
 
     def test_a_task_killed_in_a_job_of_both_blames_only_its_own_node(self):
-        stages = self.only_audit.replace("4s", "100ms") + '[[workload]]\nname = "job"\ncommand = ["sleep", "5"]'
+        stages = self.short_audit + '[[workload]]\nname = "job"\ncommand = ["sleep", "5"]'
         result = self.strike(signal.SIGKILL, "workload", stages)
         self.assert_alarms(result, "fail accept.node-lost n2", "unknown accept.workload job")
 
     def test_an_interrupt_ends_its_tasks_and_keeps_what_came(self):
-        process = self.start(
-            self.only_audit.replace("4s", "100ms") + '[[workload]]\nname = "job"\ncommand = ["sleep", "600"]'
-        )
+        process = self.start(self.short_audit + '[[workload]]\nname = "job"\ncommand = ["sleep", "600"]')
         until(lambda: tasks("n1", "workload") and tasks("n2", "workload"), "the workload")
         process.send_signal(signal.SIGINT)
         result = self.result_of(process)

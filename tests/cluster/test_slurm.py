@@ -42,7 +42,7 @@ class Slurm(EveryEngine, ClusterTest):
     def test_inside_an_allocation_it_tests_those_nodes_and_keeps_the_allocation(self):
         self.cluster = ""
         then = script(self.folder / "then", '"$@" && srun --nodes=2 true')
-        result = self.accept(self.only_audit.replace("4s", "100ms"), under=["salloc", "--nodes=2", "--ntasks=4", then])
+        result = self.accept(self.short_audit, under=["salloc", "--nodes=2", "--ntasks=4", then])
         self.assert_alarms(result)
         self.assertEqual([node["name"] for node in result["accept"]["nodes"]], ["n1", "n2"])
 
@@ -50,7 +50,7 @@ class Slurm(EveryEngine, ClusterTest):
         self.cluster, self.launch = "", self.launch + '\npartition = "p"'
         output("scontrol", "update", "NodeName=n2", "State=DRAIN", "Reason=test")
         self.addCleanup(output, "scontrol", "update", "NodeName=n2", "State=RESUME")
-        self.assert_alarms(self.accept(self.only_audit.replace("4s", "100ms")), "unknown accept.node-lost n2")
+        self.assert_alarms(self.accept(self.short_audit), "unknown accept.node-lost n2")
 
     def test_the_drain_command_is_one_that_slurm_takes(self):
         result = self.strike(9, "snapshot", self.only_audit)
@@ -67,7 +67,7 @@ class Slurm(EveryEngine, ClusterTest):
         # Stands in for `apptainer exec --nv --no-eval --bind MOUNTS IMAGE`, with a container that loses a variable.
         script(self.folder / "apptainer", 'shift 6; unset NCCL_IB_TC; exec "$@"')
         self.variables |= {"PATH": f"{self.folder}:{os.environ['PATH']}", "NCCL_IB_TC": "41"}
-        result = self.accept(self.only_audit.replace("4s", "100ms"), cluster='image = "job.sif"')
+        result = self.accept(self.short_audit, cluster='image = "job.sif"')
         differs = [finding for finding in result["findings"] if finding["id"] == "accept.container-differs"]
         self.assertEqual([finding["subject"] for finding in differs], ["n1 and n2"], self.errors)
         self.assertIn("NCCL_IB_TC", differs[0]["summary"])

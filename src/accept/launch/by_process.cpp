@@ -2,7 +2,9 @@
 
 #include <array>
 #include <csignal>
+#include <deque>
 #include <list>
+#include <numeric>
 
 #include <fcntl.h>
 #include <poll.h>
@@ -81,13 +83,16 @@ void wait_for_any(const std::list<Flight>& flights) {
 
 void ProcessLauncher::run(std::span<Receiver> receivers, const Surroundings& surroundings, const Landing& land) {
   constexpr size_t most_in_a_turn = 32;
+  std::deque<size_t> waiting(receivers.size());
+  std::iota(waiting.begin(), waiting.end(), size_t{0});
+  std::vector<int> tries(receivers.size());
   std::list<Flight> flights;
-  bench::WatchClock clock;
-  for (size_t next = 0; next < receivers.size() || !flights.empty(); wait_for_any(flights)) {
+  for (bench::WatchClock clock; !waiting.empty() || !flights.empty(); wait_for_any(flights)) {
     const bool is_cancelled = surroundings.should_stop();
     const double now_s = clock.tick();
-    for (const size_t last = std::min(next + most_in_a_turn, receivers.size());
-         next < last && flights.size() < most_at_once; ++next) {
+    for (size_t taken = 0; taken < most_in_a_turn && !waiting.empty() && flights.size() < most_at_once; ++taken) {
+      const size_t next = waiting.front();
+      waiting.pop_front();
       if (is_cancelled) {
         land(next, Ending::cancelled);
       } else if (Result<Flight> flight = take_off(next, receivers[next], next_command(receivers[next].job()), now_s)) {
@@ -99,8 +104,16 @@ void ProcessLauncher::run(std::span<Receiver> receivers, const Surroundings& sur
     }
     flights.remove_if([&](Flight& flight) {
       const std::optional<Ending> ending = flight.follow(now_s, is_cancelled, spec_.cluster);
-      if (ending) land(flight.index(), *ending);
-      return ending.has_value();
+      if (!ending) return false;
+      Receiver& receiver = receivers[flight.index()];
+      if (ending == Ending::badly && is_false_start(receiver.words_without_tasks()) &&
+          ++tries[flight.index()] < most_tries) {
+        receiver.start_over();
+        waiting.push_back(flight.index());
+      } else {
+        land(flight.index(), *ending);
+      }
+      return true;
     });
   }
 }

@@ -13,8 +13,14 @@ class ProcessLauncher : public Launcher {
   std::string describe(const Job& job) final { return shell_line(next_command(job)); }
 
  protected:
+  /// For each job. More false starts than this are a fault that lasts.
+  static constexpr int most_tries = 4;
+
   /// The engine completes the seat.
   virtual Words command_of(const Job& job, Seat seat) = 0;
+
+  /// Whether the engine, having started no task, complains of something that another try may not meet.
+  [[nodiscard]] virtual bool is_false_start(std::string_view /*complaint*/) const { return false; }
 
   /// What a task runs: onpar, inside Apptainer if the job is for such an image.
   [[nodiscard]] Words task_command(const Job& job, const Seat& seat, const std::string& binary) const;

@@ -16,7 +16,7 @@ class MpiLauncher final : public ProcessLauncher {
     constexpr size_t at_once = 64;
     Words answers(nodes.size());
     parallel_for(nodes.size(), at_once, [&](size_t at) {
-      if (!surroundings.should_stop()) answers[at] = trim(ask(architecture_command(nodes[at])).value_or(""));
+      if (!surroundings.should_stop()) answers[at] = architecture_of(nodes[at]);
     });
     for (size_t at = 0; at < nodes.size(); ++at) architectures_[nodes[at]] = answers[at];
     return Absences();
@@ -44,6 +44,21 @@ class MpiLauncher final : public ProcessLauncher {
     Words command = mpirun();
     command.insert(command.end(), {"-host", node, "-n", "1", "uname", "-m"});
     return command;
+  }
+
+  /// Empty if the node does not answer.
+  [[nodiscard]] std::string architecture_of(const std::string& node) const {
+    for (int tries = 1;; ++tries) {
+      const Result<std::string> answer = ask(architecture_command(node));
+      if (answer) return std::string(trim(*answer));
+      if (tries == most_tries || !is_false_start(answer.error().message)) return "";
+    }
+  }
+
+  /// A user's mpiruns and daemons on one host share a folder, and each removes it if it is empty, even while another is
+  /// making its own inside. A folder for each would be surer, but the setting for that clashes with a site's own.
+  [[nodiscard]] bool is_false_start(std::string_view complaint) const override {
+    return contains(complaint, "A call to mkdir was unable") || contains(complaint, "orte_session_dir failed");
   }
 
   /// A program of its own for each task, so that each is told its node's name, whatever the host calls itself.
