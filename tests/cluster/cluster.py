@@ -30,6 +30,12 @@ reference_step = "100ms"
 """
 
 
+def script(path, text):
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return path
+
+
 def until(condition, what, seconds=120):
     deadline = time.monotonic() + seconds
     while not (found := condition()):

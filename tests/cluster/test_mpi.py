@@ -4,7 +4,7 @@ import platform
 import shutil
 from collections import Counter
 
-from cluster import HERE, ONPAR, ClusterTest, EveryEngine
+from cluster import HERE, ONPAR, ClusterTest, EveryEngine, script
 
 ARGUMENTS = ["--allow-run-as-root", "--mca", "plm_rsh_agent", str(HERE / "ssh"), "--mca", "oob_tcp_if_include", "lo"]
 
@@ -15,18 +15,17 @@ class OpenMpi(EveryEngine, ClusterTest):
 
     def spoil_launches(self, failures, here="/proc/none", on_the_node="/tmp"):
         """Has the real Open MPI put its session folders there, for the first launches of each order to a node."""
-        wrapper = self.folder / "bin/mpirun"
-        wrapper.parent.mkdir()
-        wrapper.write_text(f"""#!/bin/bash
-            launch="$(printf '%s\\n' "$@" | grep -x -m 1 'n[12]') ${{!#}}"
-            echo "$launch" >>{self.folder}/launches
-            if (($(grep -c -x -F "$launch" {self.folder}/launches) <= {failures})); then
+        wrapper = f"""
+            for order; do :; done # The last argument.
+            launch="$(printf '%s\\n' "$@" | grep -x -m 1 'n[12]') $order"
+            printf '%s\\n' "$launch" >>{self.folder}/launches
+            if [ "$(grep -c -x -F "$launch" {self.folder}/launches)" -le {failures} ]; then
               export OMPI_MCA_orte_local_tmpdir_base={here} TMPDIR={on_the_node}
             fi
             exec {shutil.which("mpirun")} "$@"
-        """)
-        wrapper.chmod(0o755)
-        self.variables["PATH"] = f"{wrapper.parent}:{os.environ['PATH']}"
+        """
+        script(self.folder / "mpirun", wrapper)
+        self.variables["PATH"] = f"{self.folder}:{os.environ['PATH']}"
 
     def tries(self):
         """For each order to a node. The real race can add one."""

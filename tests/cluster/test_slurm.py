@@ -2,7 +2,7 @@ import json
 import os
 import subprocess
 
-from cluster import ONPAR, ROOT, ClusterTest, EveryEngine, until
+from cluster import ONPAR, ROOT, ClusterTest, EveryEngine, script, until
 
 
 def output(*command):
@@ -11,12 +11,6 @@ def output(*command):
 
 def sent_binaries():
     return sorted(output("srun", "--nodes=2", "ls", "/mnt").split())
-
-
-def script(path, text):
-    path.write_text(f"#!/bin/sh\n{text}\n")
-    path.chmod(0o755)
-    return path
 
 
 class Slurm(EveryEngine, ClusterTest):
