@@ -135,7 +135,9 @@ class Comparison:
             values = [run[name] for run in runs]
             self.expect(min(values) >= 0.99 * max(values), name, f"five runs spread over {spread(values)}", "1%")
             if name in compared:
-                print(f"{'':39}nvbandwidth's first five: {spread(compared[name].theirs[:5])}")
+                # A shared host changes by the second, so only runs in turns tell its spread from onpar's.
+                for program, paired in (("onpar", compared[name].ours), ("nvbandwidth", compared[name].theirs)):
+                    print(f"{'':39}in the first five pairs, {program}: {spread(paired[:5])}")
 
     def products(self) -> None:
         pairs = Pairs(
