@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
 """Runs `onpar bench host.memory storage` in turns with a STREAM-style loop and with fio.
 
-usage: bench_host.py [--onpar build/onpar] [--folder FOLDER] [--repeats 15]
+usage: bench_host.py [--onpar build/onpar] [--folder FOLDER] [--repeats 150]
 
 Each pair of runs gives a ratio, for memory that of the median passes. They agree if the 95% interval of the mean ratio
-reaches to within 5% of 1. Needs a C compiler with OpenMP, and fio. Exits 1 if any disagrees.
+reaches to within 1% of 1. On a shared host, a few dozen pairs would hide a bias of 5%. Needs a C compiler with OpenMP,
+and fio. Exits 1 if any disagrees.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from statistics import median
 
 from pairs import LEAST_PAIRS, Figures, Pairs
 
-LEEWAY = 1.05
+LEEWAY = 1.01
 # Gives fio's buffers huge pages, as onpar's have, if they are aligned to one. Needs glibc 2.35.
 HUGE_PAGES = "glibc.malloc.hugetlb=1"
 
@@ -79,7 +80,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--onpar", default=str(Path(__file__).parent.parent / "build/onpar"))
     parser.add_argument("--folder", default=tempfile.gettempdir())
-    parser.add_argument("--repeats", type=int, default=15)
+    parser.add_argument("--repeats", type=int, default=150)
     arguments = parser.parse_args()
     repeats = max(arguments.repeats, LEAST_PAIRS)
 

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "bench/bench.h"
 #include "bench/host/machine.h"
+#include "bench/host/pinned_threads.h"
 #include "bench/tests.h"
 
 namespace onpar::bench {
@@ -25,14 +26,15 @@ uint64_t add_up(uint64_t step) {
 }
 
 Result<void> measure_additions(Harness& harness, std::string id, std::span<const int> cores) {
+  const auto threads = ONPAR_TRY(PinnedThreads::start(cores));
   std::atomic<int64_t> wrong = 0;
   const auto run = [&](int repeats) -> Result<Timed> {
     std::vector<double> seconds(cores.size());
-    ONPAR_TRY(time_on(cores, [&](size_t core) {
+    threads->time([&](size_t core) {
       const Stopwatch watch;
       for (int repeat = 0; repeat < repeats; ++repeat) wrong += add_up(core + 3) == (core + 3) * chain_length ? 0 : 1;
       seconds[core] = watch.seconds();
-    }));
+    });
     return Timed{median(seconds)};
   };
   // A governor takes tens of milliseconds to raise the clock.

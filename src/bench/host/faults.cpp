@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "bench/bench.h"
 #include "bench/host/machine.h"
+#include "bench/host/pinned_threads.h"
 #include "bench/tests.h"
 #include "system/mapped_memory.h"
 
@@ -16,17 +17,18 @@ using Pages = MappedMemory::Pages;
 /// Each core touches every page of its own share of a new mapping.
 Result<void> measure_faults(Harness& harness, std::string id, std::span<const int> cores, int64_t share, Pages pages) {
   const int64_t page_bytes = sysconf(_SC_PAGESIZE);
+  const auto threads = ONPAR_TRY(PinnedThreads::start(cores));
   std::atomic<int64_t> wrong = 0;
   const auto run = [&](int /*repeats*/) -> Result<Timed> {
     const MappedMemory memory = ONPAR_TRY(MappedMemory::map(share * std::ssize(cores), pages));
     const std::span<volatile char> bytes = memory.as<volatile char>();
-    return Timed{ONPAR_TRY(time_on(cores, [&](size_t core) {
+    return Timed{threads->time([&](size_t core) {
       const std::span<volatile char> own = bytes.subspan(core * share, share);
       for (size_t at = 0; at < own.size(); at += page_bytes) {
         own[at] = 1;
         if (own[at + 1] != 0) ++wrong;  // A new page is blank.
       }
-    }))};
+    })};
   };
   const int64_t amount = pages == Pages::huge ? share : share / page_bytes;
   const std::string setup = fmt::format("{}, {} pages", counted(std::ssize(cores), "core"), format_bytes(page_bytes));

@@ -1,11 +1,9 @@
 #include "bench/host/machine.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cmath>
 #include <map>
 #include <set>
-#include <thread>
 
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -13,7 +11,6 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "bench/settings.h"
-#include "bench/stopwatch.h"
 #include "node/parsing.h"
 
 namespace onpar::bench {
@@ -166,32 +163,5 @@ Pinning::Pinning(std::span<const int> cpus) {
 }
 
 Pinning::~Pinning() { sched_setaffinity(0, sizeof earlier_, &earlier_); }
-
-Result<double> time_on(std::span<const int> cpus, const std::function<void(size_t)>& work) {
-  const Stopwatch watch;
-  std::vector<double> starts(cpus.size());
-  std::vector<double> ends(cpus.size());
-  std::atomic<size_t> ready = 0;
-  std::atomic<bool> is_called_off = false;
-  const auto body = [&](size_t index) {
-    const Pinning pinning(cpus.subspan(index, 1));
-    for (++ready; ready < cpus.size(); std::this_thread::yield()) {
-      if (is_called_off) return;
-    }
-    starts[index] = watch.seconds();
-    work(index);
-    ends[index] = watch.seconds();
-  };
-  {
-    std::vector<std::jthread> threads;
-    try {
-      for (size_t index = 0; index < cpus.size(); ++index) threads.emplace_back(body, index);
-    } catch (const std::system_error& failure) {
-      is_called_off = true;
-      return error("cannot start {} threads: {}", cpus.size(), failure.code().message());
-    }
-  }
-  return std::ranges::max(ends) - std::ranges::min(starts);
-}
 
 }  // namespace onpar::bench

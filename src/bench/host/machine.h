@@ -1,14 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include <sched.h>
 
-#include "base/result.h"
 #include "system/file_tree.h"
 
 namespace onpar::bench {
@@ -47,9 +45,5 @@ class Pinning {
  private:
   cpu_set_t earlier_{};
 };
-
-/// Calls `work` with each index of `cpus`, on a thread pinned to that CPU. They start together, and the time is from
-/// the first start to the last end.
-Result<double> time_on(std::span<const int> cpus, const std::function<void(size_t)>& work);
 
 }  // namespace onpar::bench

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "bench/bench.h"
 #include "bench/host/machine.h"
+#include "bench/host/pinned_threads.h"
 #include "bench/tests.h"
 #include "system/mapped_memory.h"
 
@@ -58,50 +59,52 @@ constexpr Pace matrix_pace{.warm_up_runs = 1, .sample_s = 0.01, .least_samples =
 /// Three arrays, cut into a slice for each core. A slice is on the node of the core that touched it first.
 class Arrays {
  public:
-  static Result<Arrays> make(const Machine& machine, const std::vector<int>& cores) {
+  static Result<Arrays> make(const Machine& machine, PinnedThreads& owners) {
+    const auto cores = static_cast<int64_t>(owners.size());
     constexpr int64_t huge_page = 2 * mib;
     // STREAM's rule: each array is four times the cache.
     const int64_t wanted = std::max(4 * machine.cache_bytes, 256 * mib);
-    const int64_t slice = std::min(wanted + huge_page * std::ssize(cores), machine.spare_bytes / 6) / std::ssize(cores);
+    const int64_t slice = std::min(wanted + huge_page * cores, machine.spare_bytes / 6) / cores;
     if (slice < huge_page) return error("only {} of the host's memory is free", format_bytes(machine.spare_bytes));
     const int64_t slice_bytes = slice / huge_page * huge_page;
-    const int64_t array_bytes = slice_bytes * std::ssize(cores);
+    const int64_t array_bytes = slice_bytes * cores;
     // In a virtual machine, small pages would time the page walks as well as the memory.
-    Arrays arrays(ONPAR_TRY(MappedMemory::map(3 * array_bytes, MappedMemory::Pages::huge)), cores,
+    Arrays arrays(ONPAR_TRY(MappedMemory::map(3 * array_bytes, MappedMemory::Pages::huge)), owners.size(),
                   slice_bytes / sizeof(double), array_bytes < 4 * machine.cache_bytes);
-    ONPAR_TRY(time_on(cores, [&](size_t core) {
+    owners.time([&](size_t core) {
       fill(arrays.a(core), arrays.count_, 0);
       fill(arrays.b(core), arrays.count_, b_value);
       fill(arrays.c(core), arrays.count_, c_value);
-    }));
+    });
     return arrays;
   }
 
-  /// Work that leaves `expected` in all of `a`.
-  [[nodiscard]] Work writing(std::string id, int passes, double expected, std::function<void(size_t core)> pass) const {
-    const auto run = [this, pass = std::move(pass)](int repeats) -> Result<Timed> {
-      return Timed{ONPAR_TRY(time_on(cores_, [&](size_t core) {
+  /// Work in which the `owners` leave `expected` in all of `a`.
+  [[nodiscard]] Work writing(std::string id, PinnedThreads& owners, int passes, double expected,
+                             PinnedThreads::Task pass) const {
+    const auto run = [&owners, pass = std::move(pass)](int repeats) -> Result<Timed> {
+      return Timed{owners.time([&](size_t core) {
         for (int repeat = 0; repeat < repeats; ++repeat) pass(core);
-      }))};
+      })};
     };
-    const auto count_wrong = [this, expected]() -> Result<int64_t> {
+    const auto count_wrong = [this, &owners, expected]() -> Result<int64_t> {
       std::atomic<int64_t> wrong = 0;
-      ONPAR_TRY(time_on(cores_, [&](size_t core) { wrong += is_sum_wrong(a(core), expected); }));
+      owners.time([&](size_t core) { wrong += is_sum_wrong(a(core), expected); });
       return wrong.load();
     };
-    return {label(std::move(id), cores_.size()), passes * bytes(), pace, run, count_wrong};
+    return {label(std::move(id), cores_), passes * bytes(), pace, run, count_wrong};
   }
 
   /// The `readers`, on any node, share out the slices of `b`.
-  [[nodiscard]] Work reading(std::string id, const std::vector<int>& readers) const {
+  [[nodiscard]] Work reading(std::string id, PinnedThreads& readers) const {
     auto wrong = std::make_shared<std::atomic<int64_t>>(0);
-    const size_t share = count_ * cores_.size() / readers.size() / lanes * lanes;
-    const auto run = [this, readers, share, wrong](int repeats) -> Result<Timed> {
-      return Timed{ONPAR_TRY(time_on(readers, [&](size_t reader) {
+    const size_t share = count_ * cores_ / readers.size() / lanes * lanes;
+    const auto run = [this, &readers, share, wrong](int repeats) -> Result<Timed> {
+      return Timed{readers.time([&](size_t reader) {
         for (int repeat = 0; repeat < repeats; ++repeat) {
           *wrong += sum(b(0) + reader * share, share) == b_value * static_cast<double>(share) ? 0 : 1;
         }
-      }))};
+      })};
     };
     return {label(std::move(id), readers.size()), static_cast<double>(share * readers.size() * sizeof(double)), pace,
             run, [wrong]() -> Result<int64_t> { return wrong->load(); }};
@@ -109,14 +112,14 @@ class Arrays {
 
   [[nodiscard]] size_t count() const { return count_; }
   [[nodiscard]] double* a(size_t core) const { return memory_.as<double>().data() + core * count_; }
-  [[nodiscard]] double* b(size_t core) const { return a(cores_.size() + core); }
-  [[nodiscard]] double* c(size_t core) const { return a(2 * cores_.size() + core); }
+  [[nodiscard]] double* b(size_t core) const { return a(cores_ + core); }
+  [[nodiscard]] double* c(size_t core) const { return a(2 * cores_ + core); }
 
  private:
-  Arrays(MappedMemory memory, std::vector<int> cores, size_t count, bool is_reduced)
-      : memory_(std::move(memory)), cores_(std::move(cores)), count_(count), is_reduced_(is_reduced) {}
+  Arrays(MappedMemory memory, size_t cores, size_t count, bool is_reduced)
+      : memory_(std::move(memory)), cores_(cores), count_(count), is_reduced_(is_reduced) {}
 
-  [[nodiscard]] double bytes() const { return static_cast<double>(count_ * cores_.size() * sizeof(double)); }
+  [[nodiscard]] double bytes() const { return static_cast<double>(count_ * cores_ * sizeof(double)); }
 
   [[nodiscard]] int is_sum_wrong(const double* slice, double each) const {
     return sum(slice, count_) == each * static_cast<double>(count_) ? 0 : 1;
@@ -127,21 +130,21 @@ class Arrays {
   }
 
   MappedMemory memory_;
-  std::vector<int> cores_;
+  size_t cores_;
   size_t count_;  ///< In a slice.
   bool is_reduced_;
 };
 
 Result<void> measure_whole_host(Harness& harness, const Machine& machine) {
-  const std::vector<int> cores = machine.cores();
-  const Arrays arrays = ONPAR_TRY(Arrays::make(machine, cores));
+  const auto threads = ONPAR_TRY(PinnedThreads::start(machine.cores()));
+  const Arrays arrays = ONPAR_TRY(Arrays::make(machine, *threads));
   const size_t count = arrays.count();
-  ONPAR_TRY(harness.measure(arrays.reading("host.memory.read", cores)));
+  ONPAR_TRY(harness.measure(arrays.reading("host.memory.read", *threads)));
   ONPAR_TRY(harness.measure(
-      arrays.writing("host.memory.write", 1, 0.5, [&](size_t core) { fill(arrays.a(core), count, 0.5); })));
-  ONPAR_TRY(harness.measure(arrays.writing("host.memory.copy", 2, b_value,
+      arrays.writing("host.memory.write", *threads, 1, 0.5, [&](size_t core) { fill(arrays.a(core), count, 0.5); })));
+  ONPAR_TRY(harness.measure(arrays.writing("host.memory.copy", *threads, 2, b_value,
                                            [&](size_t core) { copy(arrays.a(core), arrays.b(core), count); })));
-  return harness.measure(arrays.writing("host.memory.triad", 3, b_value + 3 * c_value, [&](size_t core) {
+  return harness.measure(arrays.writing("host.memory.triad", *threads, 3, b_value + 3 * c_value, [&](size_t core) {
     triad(arrays.a(core), arrays.b(core), arrays.c(core), count);
   }));
 }
@@ -151,11 +154,14 @@ Result<void> measure_memory_of(Harness& harness, const Machine& machine, const N
   Machine part = machine;
   part.cache_bytes /= std::ssize(machine.nodes);
   part.spare_bytes /= std::ssize(machine.nodes);
-  const Arrays arrays = ONPAR_TRY(Arrays::make(part, home.cores));
+  auto owners = ONPAR_TRY(PinnedThreads::start(home.cores));
+  const Arrays arrays = ONPAR_TRY(Arrays::make(part, *owners));
+  owners.reset();  // Their spinning would take time from the readers on the same cores.
   for (const NumaNode& reader : machine.nodes) {
     if (reader.cores.empty()) continue;
     const bool is_local = &reader == &home;
-    Work work = arrays.reading(is_local ? "host.memory.local" : "host.memory.remote", reader.cores);
+    const auto readers = ONPAR_TRY(PinnedThreads::start(reader.cores));
+    Work work = arrays.reading(is_local ? "host.memory.local" : "host.memory.remote", *readers);
     work.label.subject = numa_name(reader) + (is_local ? "" : " from " + numa_name(home));
     work.pace = matrix_pace;
     ONPAR_TRY(harness.measure(work));
