@@ -1,5 +1,6 @@
 #include "bench/harness.h"
 
+#include <algorithm>
 #include <cmath>
 #include <thread>
 
@@ -35,7 +36,24 @@ class Thinning {
   size_t stride_ = 1;
 };
 
+std::string step_of(std::span<const Work> works) {
+  std::vector<std::string> names;
+  for (const Work& work : works)
+    names.push_back(work.label.id + (work.label.other_gpu == no_gpu ? "" : ", " + work.label.subject));
+  return "measuring " + join(names, " and ");
+}
+
 }  // namespace
+
+struct Harness::Sampling {
+  const Work* work = nullptr;
+  int repeats = 1;
+  Measurement measurement = work->label;
+  double last_s = work->pace.sample_s;
+  Thinning thinning;
+  Stopwatch since_report;
+  bool is_wrong = false;
+};
 
 bool has_enough(const Pace& pace, std::span<const Sample> samples, double elapsed_s) {
   if (samples.size() < pace.least_samples || elapsed_s < pace.least_s) return false;
@@ -62,34 +80,52 @@ Result<std::optional<int>> Harness::warm_up(const Work& work) {
   return repeats;
 }
 
-Result<std::optional<Measurement>> Harness::sample(const Work& work) {
+Result<void> Harness::add_sample(Sampling& sampling) {
+  const Work& work = *sampling.work;
   const Unit unit = figure_kind(work.label.id)->unit;
-  channel_.step("measuring " + work.label.id + (work.label.other_gpu == no_gpu ? "" : ", " + work.label.subject));
-  const std::optional<int> repeats = ONPAR_TRY(warm_up(work));
-  if (!repeats) return std::nullopt;
+  std::this_thread::sleep_for(std::chrono::duration<double>(work.pace.rest * sampling.last_s));
+  const Timed timed = ONPAR_TRY(timed_run(work, sampling.repeats));
+  const double rate = work.amount * sampling.repeats / timed.seconds;
+  sampling.thinning.add(sampling.measurement.samples, {(unit.is_time ? 1 / rate : rate) / unit.scale, timed.vitals});
+  sampling.last_s = timed.seconds;
+  channel_.beat();
+  if (!work.pace.checks_each_sample) return {};
+  sampling.is_wrong = !ONPAR_TRY(is_right(work));
+  // What has been checked is worth keeping, should the user stop a long run.
+  if (!sampling.is_wrong && sampling.since_report.seconds() > interim_every_s) {
+    report(sampling.measurement);
+    sampling.since_report = {};
+  }
+  return {};
+}
 
-  Measurement measurement = work.label;
-  Thinning thinning;
-  const Stopwatch sampling;
-  Stopwatch since_report;
-  double last_s = work.pace.sample_s;
+Result<std::optional<Measurement>> Harness::sample(const Work& work) {
+  std::vector<Measurement> measurements = ONPAR_TRY(sample_in_turns({&work, 1}));
+  if (measurements.empty()) return std::nullopt;
+  return std::move(measurements.front());
+}
+
+Result<std::vector<Measurement>> Harness::sample_in_turns(std::span<const Work> works) {
+  if (!works.empty()) channel_.step(step_of(works));
+  std::vector<Sampling> running;
+  for (const Work& work : works) {
+    if (const std::optional<int> repeats = ONPAR_TRY(warm_up(work))) running.push_back({&work, *repeats});
+  }
+
+  const Stopwatch elapsed;
+  const auto is_done = [&](const Sampling& each) {
+    return has_enough(each.work->pace, each.measurement.samples, elapsed.seconds());
+  };
   do {
-    std::this_thread::sleep_for(std::chrono::duration<double>(work.pace.rest * last_s));
-    const Timed timed = ONPAR_TRY(timed_run(work, *repeats));
-    const double rate = work.amount * *repeats / timed.seconds;
-    thinning.add(measurement.samples, {(unit.is_time ? 1 / rate : rate) / unit.scale, timed.vitals});
-    last_s = timed.seconds;
-    channel_.beat();
-    if (!work.pace.checks_each_sample) continue;
-    if (!ONPAR_TRY(is_right(work))) return std::nullopt;
-    // What has been checked is worth keeping, should the user stop a long run.
-    if (since_report.seconds() > interim_every_s) {
-      report(measurement);
-      since_report = {};
-    }
-  } while (!has_enough(work.pace, measurement.samples, sampling.seconds()));
-  if (!ONPAR_TRY(is_right(work))) return std::nullopt;
-  return measurement;
+    for (Sampling& each : running) ONPAR_TRY(add_sample(each));
+    std::erase_if(running, [](const Sampling& each) { return each.is_wrong; });
+  } while (!std::ranges::all_of(running, is_done));
+
+  std::vector<Measurement> measurements;
+  for (Sampling& each : running) {
+    if (ONPAR_TRY(is_right(*each.work))) measurements.push_back(std::move(each.measurement));
+  }
+  return measurements;
 }
 
 Result<bool> Harness::is_right(const Work& work) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "bench/channel.h"
 
@@ -56,12 +57,19 @@ class Harness {
   /// Leaves the report to the caller. Wrong data is reported here, and gives no figure however fast it came.
   Result<std::optional<Measurement>> sample(const Work& work);
 
+  /// The same for several figures, a sample of each in turn until all have enough. Each then spans the whole time, so
+  /// that a passing spell of interference cannot set it. No work may write where another reads or writes.
+  Result<std::vector<Measurement>> sample_in_turns(std::span<const Work> works);
+
   void report(Measurement measurement);
   void report_wrong(const Measurement& label, int64_t count);
 
  private:
+  struct Sampling;
+
   /// How often to repeat the work in a sample, or nothing if its data was wrong.
   Result<std::optional<int>> warm_up(const Work& work);
+  Result<void> add_sample(Sampling& sampling);
   Result<bool> is_right(const Work& work);
 
   const Settings& settings_;

@@ -128,6 +128,33 @@ TEST_F(HarnessTest, ALongTestKeepsABoundedNumberOfSamples) {
   EXPECT_LE(channel.all<Measurement>().at(0).samples.size(), 512);
 }
 
+TEST_F(HarnessTest, ASpellOfInterferenceSetsNoFigureOfThoseThatTakeTurns) {
+  std::vector works{work("gpu.transfer.pinned.h2d"), work("gpu.transfer.pinned.d2h"), work("gpu.transfer.pinned.both")};
+  int done = 0;
+  for (Work& each : works) {
+    each.pace = {.warm_up_runs = 0, .most_s = 0};
+    // As long as one figure's nine samples.
+    each.run = [&](int /*repeats*/) -> Result<Timed> { return Timed{done++ < 9 ? 0.04 : 0.02}; };
+  }
+  const std::vector<Measurement> measurements = value_of(harness.sample_in_turns(works));
+  ASSERT_EQ(measurements.size(), 3);
+  for (const Measurement& measurement : measurements) {
+    EXPECT_DOUBLE_EQ(estimate_of(measurement.samples).value, 50) << measurement.id;
+    EXPECT_DOUBLE_EQ(estimate_of(measurement.samples).low, 25) << "the spell still shows in the interval";
+  }
+}
+
+TEST_F(HarnessTest, TurnsGoOnUntilAllHaveEnoughAndWrongDataCostsOnlyItsOwnFigure) {
+  std::vector works{work("gpu.memory.read"), work("gpu.memory.write"), work("gpu.memory.copy")};
+  works[1].count_wrong = [] { return 1; };
+  works[2].pace.least_samples = 12;
+  const std::vector<Measurement> measurements = value_of(harness.sample_in_turns(works));
+  ASSERT_EQ(measurements.size(), 2);
+  EXPECT_EQ(measurements[0].samples.size(), 12);
+  EXPECT_EQ(measurements[1].id, "gpu.memory.copy");
+  EXPECT_EQ(channel.all<Problem>().at(0).id, "gpu.memory.write");
+}
+
 TEST_F(HarnessTest, SkipsWhatWasNotAskedFor) {
   settings.selectors = {"gpu.memory.copy"};
   value_of(harness.measure(work()));

@@ -160,6 +160,13 @@ TEST_F(Bench, WrongDataFailsAndHasNoFigure) {
               ElementsAre("fail", "bench.wrong-data GPU 0"));
 }
 
+TEST_F(Bench, TransfersThatTakeTurnsAreEachCheckedOnTheirOwn) {
+  const Json document = run("wrong_both_ways=0", "gpu.transfer.pinned");
+  EXPECT_THAT(outcome_of(document), ElementsAre("fail", "bench.wrong-data GPU 0"));
+  EXPECT_THAT(figures_of(document, "gpu.transfer.pinned.both"), IsEmpty());
+  EXPECT_EQ(figures_of(document, "gpu.transfer.pinned").size(), 2);
+}
+
 TEST_F(Bench, TheBurnCatchesOneFlippedBitAGpuThatAlwaysDiffersAndHeat) {
   const Json document = run("gpus=5 flaky_product=1 biased_product=2 hot=4", "gpu.burn --burn 1s");
   EXPECT_THAT(outcome_of(document),

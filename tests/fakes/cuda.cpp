@@ -273,6 +273,7 @@ int cuMemcpyAsync(Address target, Address source, size_t bytes, Stream* stream) 
   const bool is_within = !is_pageable && from->gpu == to->gpu;
   spend(*stream, static_cast<double>(bytes), is_pageable ? 10e9 : is_within ? memory_rate / 2 : 50e9);
   if (is_within && stream->gpu == setting("wrong_copy")) *at<uint8_t>(target + 5) ^= 1U;
+  if (stream->is_second && stream->gpu == setting("wrong_both_ways")) *at<uint8_t>(target + 5) ^= 1U;
   return 0;
 }
 
@@ -293,6 +294,7 @@ int cuStreamCreate(Stream** stream, unsigned) { return *stream = new Stream{curr
 int cuStreamDestroy_v2(Stream* stream) { return delete stream, 0; }
 int cuStreamSynchronize(Stream*) { return 0; }
 int cuStreamWaitEvent(Stream* stream, double* event, unsigned) {
+  stream->is_second = true;
   return stream->now_s = std::max(stream->now_s, *event), 0;
 }
 int cuEventCreate(double** event, unsigned) { return *event = new double(), 0; }

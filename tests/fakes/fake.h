@@ -11,7 +11,7 @@
 //
 //   gpus=N free_mib=N capability=N cuda=N nccl=N node=N  what it has
 //   slow=GPU slow_link=GPU no_p2p=1           what is slow
-//   wrong_copy=GPU wrong_product=GPU flaky_product=GPU biased_product=GPU wrong_sum=RANK
+//   wrong_copy=GPU wrong_both_ways=GPU wrong_product=GPU flaky_product=GPU biased_product=GPU wrong_sum=RANK
 //   hang=GPU crash=GPU ecc=GPU hot=GPU hidden_user=GPU
 //   busy=GPU                                  opening it aborts, without may_touch=1
 //   hang_rank=RANK dead_rank=RANK broken_rank=RANK nvlink_percent=N
@@ -30,6 +30,7 @@ int setting(const std::string& name, int otherwise = -1);
 struct Stream {
   int gpu = 0;
   double now_s = 0;
+  bool is_second = false;  ///< It has waited for another stream, to run beside it.
 };
 
 /// Advances the stream by the time that the work takes at that rate.
