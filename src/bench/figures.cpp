@@ -13,7 +13,10 @@ const hardware::Datasheet* chip_of(const Measurement& measurement, const Observe
   return gpu == nullptr ? nullptr : hardware::datasheet_of(gpu->device.name);
 }
 
-/// All the bytes over all the time, as nccl-tests has it. A collective has so few samples that their interval holds it.
+/// A job waits for every call of a collective and every file of a checkpoint, so their stalls must count.
+bool counts_stalls(std::string_view id) { return is_within(id, "nccl") || is_within(id, "storage"); }
+
+/// All the bytes over all the time, as nccl-tests and fio have it. Under nine samples, their interval holds it.
 double overall_rate(const std::vector<Sample>& samples) {
   double time = 0;
   for (const Sample& sample : samples) time += 1 / sample.value;
@@ -91,7 +94,7 @@ std::vector<Figure> figures_of(const Observed& observed, const Reference* refere
     };
     if (std::ranges::any_of(observed.problems, is_wrong)) continue;
     Figure& figure = figures.emplace_back(Figure{&measured, figure_kind(measured.id), estimate_of(measured.samples)});
-    if (is_within(measured.id, "nccl")) figure.estimate.value = overall_rate(measured.samples);
+    if (counts_stalls(measured.id)) figure.estimate.value = overall_rate(measured.samples);
     add_hardware(figure, observed);
     if (reference != nullptr && !measured.is_reduced) figure.reference = reference->counterpart(measured);
   }

@@ -77,7 +77,7 @@ std::vector<std::string> row_of(const Figures& figures) {
 
 void write_figures(Page& page, const std::vector<Figures>& groups) {
   if (groups.empty()) return;
-  Table table{{"Figure", "Median", "", "Range", "Slowest", "Ceiling", "Share", "Healthy", "Of reference", ""}};
+  Table table{{"Figure", "Measured", "", "Range", "Slowest", "Ceiling", "Share", "Healthy", "Of reference", ""}};
   std::string alignment = "lrlrlrrrrl";
   for (const Figures& figures : groups) table.push_back(row_of(figures));
   for (auto column = std::ssize(alignment) - 1; column >= 0; --column) {

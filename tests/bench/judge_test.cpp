@@ -61,6 +61,19 @@ class Judging : public testing::Test {
   Judgement judgement;
 };
 
+TEST_F(Judging, ACheckpointsStallsCountInItsRate) {
+  // Five rounds of a gigabyte go into a cache, and three wait for the disk: 8 GB in 4 s.
+  const std::vector<Sample> rounds{{5}, {5}, {5}, {5}, {5}, {1}, {1}, {1}};
+  observed.measurements = {{.id = "storage.write", .samples = rounds}, {.id = "storage.read", .samples = rounds}};
+  const std::vector<Figure> figures = figures_of(observed, nullptr);
+  ASSERT_EQ(figures.size(), 2);
+  for (const Figure& figure : figures) {
+    EXPECT_DOUBLE_EQ(figure.estimate.value, 2);
+    EXPECT_EQ(figure.estimate.low, 1);
+    EXPECT_EQ(figure.estimate.high, 5);
+  }
+}
+
 TEST_F(Judging, HealthyNodesRaiseNoAlarm) {
   std::mt19937 random(1);
   const auto eight_around = [&](double value, double width) {

@@ -17,7 +17,7 @@ namespace onpar::bench {
 namespace {
 
 constexpr int streams = 8;  // As the ranks of a node would write a checkpoint.
-constexpr int rounds = 8;
+constexpr int rounds = 8;   // Few enough that the interval is their range, and so holds the rate of the whole.
 constexpr int64_t usual_block_bytes = 8 * mib;
 constexpr size_t sector_words = 4 * kib / sizeof(uint64_t);
 constexpr Pace pace{.warm_up_runs = 0, .most_repeats = 1, .least_samples = rounds, .most_s = 0};

@@ -169,7 +169,7 @@ Markup burn(const std::vector<Group>& groups) {
 }
 
 Markup every_figure(const std::vector<Group>& groups) {
-  Table all{"llrrrrrl", {"Figure", "Of", "Median", "95% interval", "Ceiling", "Healthy", "Reference", "Note"}};
+  Table all{"llrrrrrl", {"Figure", "Of", "Measured", "95% interval", "Ceiling", "Healthy", "Reference", "Note"}};
   const auto range = [](const Json& ends) {
     return number_at(ends, "low") ? figure_text(number_at(ends, "low")) + " to " + figure_text(number_at(ends, "high"))
                                   : std::string(no_figure);
