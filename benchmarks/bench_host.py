@@ -11,6 +11,7 @@ and fio. Exits 1 if any disagrees.
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -20,6 +21,8 @@ from statistics import median
 from pairs import LEAST_PAIRS, Figures, Pairs
 
 LEEWAY = 1.01
+# onpar's default. Over 2 GiB of a fast disk, fio reads some 4% slower than even a bare loop.
+STORAGE_GIB = 8
 # Gives fio's buffers huge pages, as onpar's have, if they are aligned to one. Needs glibc 2.35.
 HUGE_PAGES = "glibc.malloc.hugetlb=1"
 
@@ -67,9 +70,9 @@ def stream(program: Path) -> Figures:
 def fio(folder: str) -> Figures:
     figures = {}
     with tempfile.TemporaryDirectory(dir=folder) as files:
-        job = [f"--directory={files}", "--name=job", "--numjobs=8", "--size=256M", "--bs=8M", "--direct=1"]
+        job = [f"--directory={files}", "--name=job", "--numjobs=8", f"--size={STORAGE_GIB * 1024 // 8}M", "--bs=8M"]
         job += ["--fallocate=none", "--create_on_open=1", "--end_fsync=1", "--group_reporting", "--output-format=json"]
-        job += ["--iomem_align=2M"]
+        job += ["--direct=1", "--iomem_align=2M"]
         for way in ("write", "read"):
             result = json.loads(output_of("fio", *job, f"--rw={way}", GLIBC_TUNABLES=HUGE_PAGES))
             figures[f"storage.{way}"] = result["jobs"][0][way]["bw_bytes"] / 1e9
@@ -83,13 +86,15 @@ def main() -> int:
     parser.add_argument("--repeats", type=int, default=150)
     arguments = parser.parse_args()
     repeats = max(arguments.repeats, LEAST_PAIRS)
+    if shutil.disk_usage(arguments.folder).free < 2 * STORAGE_GIB << 30:
+        parser.error(f"{arguments.folder} needs {2 * STORAGE_GIB} GiB free, or onpar would write less than fio")
 
     with tempfile.TemporaryDirectory() as folder:
         source, program = Path(folder) / "stream.c", Path(folder) / "stream"
         source.write_text(STREAM)
         output_of("cc", "-O3", "-march=native", "-fopenmp", str(source), "-o", str(program))
         memory = Pairs(lambda: onpar(arguments.onpar, "host.memory"), lambda: stream(program)).add(repeats)
-    on_disk = ("storage", "--folder", arguments.folder, "--storage-size=2G")
+    on_disk = ("storage", "--folder", arguments.folder, f"--storage-size={STORAGE_GIB}G")
     storage = Pairs(lambda: onpar(arguments.onpar, *on_disk), lambda: fio(arguments.folder)).add(repeats)
 
     print(f"{'GB/s, median':20}{'onpar':>10}{'peer':>10}   ratio, with its 95% interval")
