@@ -57,7 +57,7 @@ inline constexpr Explanation transport_seen{
 inline constexpr Explanation storage_target{
     "accept.storage", "Each node reads and writes as fast as the spec asks.",
     "All nodes run bench's storage test at the same time, so each gets its share of the file system. A figure fails if "
-    "its whole interval is under the target, and is unknown if only its median is.",
+    "even its fastest round is under the target, and is unknown if only its rate over the whole is.",
     "Check the client's mount options and network, and the striping of the folder."};
 
 inline constexpr Explanation restore_drill{

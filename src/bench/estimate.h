@@ -6,15 +6,15 @@
 
 namespace onpar::bench {
 
-/// A median, and its 95% interval.
+/// A figure, and its 95% interval.
 struct Estimate {
   double value = 0;
   double low = 0;
   double high = 0;
 };
 
-/// The interval comes from order statistics, so it assumes nothing about the shape of the noise. Under nine samples it
-/// is their whole range.
+/// The median. Its interval comes from order statistics, so it assumes nothing about the shape of the noise. Under nine
+/// samples it is their whole range.
 Estimate estimate_of(std::span<const Sample> samples);
 
 }  // namespace onpar::bench

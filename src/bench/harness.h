@@ -58,7 +58,7 @@ class Harness {
   Result<std::optional<Measurement>> sample(const Work& work);
 
   /// The same for several figures, a sample of each in turn until all have enough. Each then spans the whole time, so
-  /// that a passing spell of interference cannot set it. No work may write where another reads or writes.
+  /// that a shorter spell of interference is outvoted. No work may write where another reads or writes.
   Result<std::vector<Measurement>> sample_in_turns(std::span<const Work> works);
 
   void report(Measurement measurement);

@@ -221,6 +221,12 @@ TEST_F(Bench, LittleFreeMemoryShrinksTheBuffers) {
   EXPECT_THAT(text_at(run("gpus=2 free_mib=500", "nccl.reduce --sizes 1M,1G"), "summary"), HasSubstr("do not fit"));
 }
 
+TEST_F(Bench, APageableCopySmallEnoughForTheCpusCacheIsNotJudged) {
+  const Json document = run("free_mib=70", "gpu.transfer.pageable.h2d");
+  EXPECT_EQ(figures_of(document, "gpu.transfer").at(0)["setup"], "16 MiB");
+  EXPECT_THAT(outcome_of(document), Contains("bench.reduced"));
+}
+
 TEST_F(Bench, WhatIsMissingIsUnknownWithItsRemedy) {
   const auto fix_of = [&](const std::string& node, const std::string& line) {
     const Json document = run(node, line);

@@ -10,7 +10,9 @@
 namespace onpar::bench {
 namespace {
 
-constexpr int64_t usual_copy_bytes = 64 * mib;
+constexpr int64_t usual_pinned_bytes = 64 * mib;
+constexpr int64_t usual_pageable_bytes =
+    2 * usual_pinned_bytes;  // The CPU copies these, so they must outgrow its cache.
 
 struct Way {
   std::string_view name;
@@ -71,10 +73,12 @@ class Transfers {
       ONPAR_TRY(copy(gpu_.stream(), outgoing, target));
       return wrong + ONPAR_TRY(gpu_.count_wrong_words(outgoing, seed));
     };
-    return Work{.label = gpu_.label(id_of(group, way), format_bytes(bytes), bytes < usual_copy_bytes / 4),
+    const bool is_pageable = group == "pageable";
+    const bool is_reduced = bytes < (is_pageable ? usual_pageable_bytes : usual_pinned_bytes) / 4;
+    return Work{.label = gpu_.label(id_of(group, way), format_bytes(bytes), is_reduced),
                 .amount = static_cast<double>(bytes),
                 .pace = pace,
-                .run = ONPAR_TRY(group == "pageable" ? Gpu::direct_timer(lanes) : gpu_.queued_timer(lanes)),
+                .run = ONPAR_TRY(is_pageable ? Gpu::direct_timer(lanes) : gpu_.queued_timer(lanes)),
                 .count_wrong = count_wrong};
   }
 
@@ -137,7 +141,7 @@ Result<void> measure_pageable(Harness& harness, Transfers& transfers, const Buff
 Result<void> gpu_transfer(Bench& bench) {
   Harness& harness = bench.harness();
   const Gpu& gpu = *ONPAR_TRY(bench.own_gpu());
-  const int64_t bytes = ONPAR_TRY(gpu.size_that_fits(2 * usual_copy_bytes, 2));
+  const int64_t bytes = ONPAR_TRY(gpu.size_that_fits(2 * usual_pinned_bytes, 2));
   const Buffer on_gpu = ONPAR_TRY(gpu.context().allocate(2 * bytes));
   Transfers transfers(gpu, ONPAR_TRY(gpu.context().make_stream()));
 
@@ -155,9 +159,12 @@ Result<void> gpu_transfer(Bench& bench) {
   bench.channel().take_turn();
   const Place best = ONPAR_TRY(find_best_place(harness, transfers, std::move(places)));
   const Pinning pinning(best.node->cpus);
-  const Buffer more_pinned = ONPAR_TRY(gpu.context().allocate_pinned(bytes));
-  ONPAR_TRY(measure_pinned(harness, transfers, best.ends, {on_gpu.part(bytes, bytes), more_pinned}));
-  // The CPU copies these, so they are twice the size, to outgrow its cache.
+  Ends for_both{.on_gpu = on_gpu.part(bytes, bytes)};
+  if (harness.wants(id_of("pinned", both))) {
+    bench.channel().step("pinning host memory");
+    for_both.on_host = ONPAR_TRY(gpu.context().allocate_pinned(bytes));
+  }
+  ONPAR_TRY(measure_pinned(harness, transfers, best.ends, for_both));
   ONPAR_TRY(measure_pageable(harness, transfers, on_gpu));
 
   if (bench.job().gpus.size() < 2) return {};
