@@ -38,6 +38,31 @@ inline std::string_view @name@() { return {onpar_embedded_@name@, onpar_embedded
   target_include_directories(${target} SYSTEM PRIVATE ${folder})
 endfunction()
 
+# Embeds the files of <folder> that match the patterns. "embedded/<name>.h" then has `onpar::embedded::<name>()`, which
+# gives each file's path within <folder>, and its bytes.
+function(onpar_embed_files target name folder)
+  list(TRANSFORM ARGN PREPEND ${folder}/)
+  file(GLOB paths CONFIGURE_DEPENDS RELATIVE ${folder} ${ARGN})
+  foreach(path IN LISTS paths)
+    string(MAKE_C_IDENTIFIER ${name}_${path} each)
+    string(REGEX REPLACE "_+" "_" each ${each})
+    onpar_embed(${target} ${each} ${folder}/${path})
+    string(APPEND includes "#include \"embedded/${each}.h\"\n")
+    string(APPEND rows "{\"${path}\", ${each}()}, ")
+  endforeach()
+  file(CONFIGURE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/${target}_embedded/embedded/${name}.h @ONLY CONTENT [[
+#pragma once
+
+#include <utility>
+#include <vector>
+
+@includes@
+namespace onpar::embedded {
+inline std::vector<std::pair<std::string_view, std::string_view>> @name@() { return {@rows@}; }
+}  // namespace onpar::embedded
+]])
+endfunction()
+
 # The build runs this file as a script to write the source. The assembler reads the bytes itself, unseen by the compiler,
 # so the source carries their digest: a compiler cache then cannot answer with an older file's object.
 if(CMAKE_SCRIPT_MODE_FILE)

@@ -14,6 +14,7 @@ import torch.distributed as dist
 import torch.multiprocessing
 
 GUILTY = {"host-stall": 2, "held-gil": 1, "stopped": 1, "wrong-order": 3, "wrong-size": 2, "killed": 3, "raises": 1}
+GUILTY["aborts"] = 2
 PAUSES = ("announced-pause", "repeated-pause", "writing-pause")
 
 
@@ -38,6 +39,8 @@ def go_wrong(fault: str) -> None:
     elif fault == "held-gil":
         while True:
             ctypes.PyDLL(None).sleep(3600)
+    elif fault == "aborts":
+        os.abort()
     elif fault == "raises":
         raise ValueError("no such shard, with HF_TOKEN=hf_" + "aB3" * 12)
     elif fault in ("stopped", "killed"):

@@ -4,16 +4,14 @@ import copy
 import io
 import os
 import random
-import shutil
 import subprocess
 import sys
-import tempfile
 import unittest
 from concurrent.futures import Future
 from pathlib import Path
 from unittest import mock
 
-MODULES = Path(__file__).resolve().parents[2] / "src/commands/tune/python"
+MODULES = Path(__file__).resolve().parents[2] / "src/plugins/python"
 sys.path.insert(0, str(MODULES))
 
 import onpar_prefetch  # noqa: E402
@@ -45,7 +43,7 @@ def setUpModule():
     if not HAS_GPU:
         onpar_prefetch._Link = HostLink
         onpar_prefetch._gpu_in = lambda device: device if device == torch.device(GPU) else None
-    onpar_prefetch.install()
+    DataLoader.__iter__ = lambda loader: onpar_prefetch.ahead(loader, PLAIN, lambda: None)
 
 
 def numbers(count=8):
@@ -173,13 +171,8 @@ class Prefetch(unittest.TestCase):
 assert importlib.util.find_spec("torch") and "torch" not in sys.modules
 import torch
 print(type(iter(torch.utils.data.DataLoader([7]))).__module__)"""
-        with tempfile.TemporaryDirectory() as folder:
-            for module in (MODULES / "onpar_prefetch.py", MODULES.parents[2] / "plugins/python/sitecustomize.py"):
-                shutil.copy(module, folder)
-            environment = os.environ | {"PYTHONPATH": folder, "ONPAR_PREFETCH": "on"}
-            self.assertEqual(
-                subprocess.check_output([sys.executable, "-Bc", job], env=environment), b"onpar_prefetch\n"
-            )
+        environment = os.environ | {"PYTHONPATH": str(MODULES), "ONPAR_PREFETCH": "on"}
+        self.assertEqual(subprocess.check_output([sys.executable, "-Bc", job], env=environment), b"onpar_prefetch\n")
 
     @unittest.skipUnless(HAS_GPU, "it needs a GPU")
     def test_a_graph_can_be_captured_while_a_copy_is_under_way(self):

@@ -2,7 +2,9 @@
 
 #include <deque>
 #include <list>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -34,16 +36,26 @@ struct Beat {
   ONPAR_FIELDS(step, phase)
 };
 
+/// What the tuner's changes have found in a job (plugins/python/onpar_changes).
+struct ChangesReport {
+  std::set<std::string> acted;
+  std::map<std::string, std::string> aside;  ///< With the reason.
+  std::set<std::string> traits;              ///< What the job has that a change could act on.
+
+  ONPAR_FIELDS(acted, aside, traits)
+};
+
 /// One member is set.
 struct FromJob {
   std::optional<Hello> hello;
   std::optional<Beat> beat;
   recording::StepEntry entry;
-  std::optional<std::string> refusal;  ///< With a window: why it has no trace.
-  std::optional<std::string> aside;    ///< Why the module has stopped observing.
-  bool stopped = false;                ///< It waits at the step of ToJob::stop_after.
+  std::optional<std::string> refusal;    ///< With a window: why it has no trace.
+  std::optional<std::string> aside;      ///< Why the module has stopped observing.
+  bool stopped = false;                  ///< It waits at the step of ToJob::stop_after.
+  std::optional<ChangesReport> waiting;  ///< A trial waits for ToJob::go.
 
-  ONPAR_FIELDS(hello, beat, entry | flattened, refusal, aside, stopped)
+  ONPAR_FIELDS(hello, beat, entry | flattened, refusal, aside, stopped, waiting)
 };
 
 struct WindowOrder {
@@ -56,12 +68,22 @@ struct WindowOrder {
   ONPAR_FIELDS(id, purpose, first, steps, most_bytes)
 };
 
+/// For a trial of the tuner's, which waits after its first step.
+struct Go {
+  int64_t steps = 0;  ///< Until it waits again. With 0 it never does.
+  std::optional<std::map<std::string, std::string>> settings;
+  std::optional<WindowOrder> window;
+
+  ONPAR_FIELDS(steps, settings | if_set, window | if_set)
+};
+
 struct ToJob {
   std::optional<std::vector<WindowOrder>> windows;  ///< They replace those that have not opened.
   std::optional<int64_t> stop_after;
   bool flight_record = false;
+  std::optional<Go> go;
 
-  ONPAR_FIELDS(windows | if_set, stop_after | if_set, flight_record | if_set)
+  ONPAR_FIELDS(windows | if_set, stop_after | if_set, flight_record | if_set, go | if_set)
 };
 
 /// A process of the job that has a model, an optimizer or a process group.

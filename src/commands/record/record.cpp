@@ -2,9 +2,7 @@
 #include <filesystem>
 #include <thread>
 
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 
 #include "base/text.h"
 #include "record/collector.h"
@@ -18,6 +16,7 @@
 #include "system/files.h"
 #include "system/host.h"
 #include "system/launchers.h"
+#include "system/node_claim.h"
 #include "system/worker_process.h"
 
 namespace onpar::record {
@@ -67,16 +66,10 @@ Result<std::string> make_task_folder(const std::string& folder) {
   }
 }
 
-/// Held by one recorder of a folder on each node. Unlike a lock file, the name of a socket needs nothing of a shared
-/// file system, and is free again however its holder ends.
+/// Held by one recorder of a folder on each node.
 Descriptor claim_node(const std::string& task_folder) {
   const std::string host_folder = std::filesystem::path(task_folder).parent_path();
-  sockaddr_un address{.sun_family = AF_UNIX};
-  fmt::format("onpar-record-{:x}", std::hash<std::string>()(host_folder))
-      .copy(&address.sun_path[1], sizeof address.sun_path - 1);
-  Descriptor claim(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  return bind(claim.number(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 ? std::move(claim)
-                                                                                          : Descriptor();
+  return claim_on_node(fmt::format("onpar-record-{:x}", std::hash<std::string>()(host_folder)));
 }
 
 class Recording {

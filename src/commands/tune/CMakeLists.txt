@@ -1,8 +1,6 @@
 onpar_folder(USES base system result workers guard joblog fabric certificate report views delivery record diagnose bench load)
 
 include(${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
-onpar_embed(onpar_tune onpar_prefetch_py python/onpar_prefetch.py)
-
 foreach(library binder tuner_plugin)
   onpar_embed(onpar_tune ${library} $<TARGET_FILE:onpar_${library}>)
   add_dependencies(onpar_tune onpar_${library})

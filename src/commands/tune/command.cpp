@@ -25,11 +25,14 @@ Result<cli::ExitCode> restore(const cli::Arguments& arguments) {
 }
 
 std::string attempts_table(const std::vector<Attempt>& attempts) {
-  report::Table table{
-      "llrllll", {"Change", "Outcome", "Speedup", "Chip", "Driver", "Library", "Symptoms"}, {}, attempts.size()};
-  for (const auto& [id, change, where, outcome, speedup] : attempts) {
-    table.rows.push_back({change.text(), outcome, speedup > 0 ? fmt::format("{:.3f}", speedup) : "", where.chip,
-                          where.driver, where.library, listed(where.symptoms, 2)});
+  report::Table table{"llrrllll",
+                      {"Change", "Outcome", "Predicted", "Speedup", "Chip", "Driver", "Library", "Symptoms"},
+                      {},
+                      attempts.size()};
+  for (const auto& [id, change, where, outcome, speedup, predicted] : attempts) {
+    table.rows.push_back({change.text(), outcome, predicted ? fmt::format("{:.3f}", *predicted) : "",
+                          speedup > 0 ? fmt::format("{:.3f}", speedup) : "", where.chip, where.driver, where.library,
+                          listed(where.symptoms, 2)});
   }
   return attempts.empty() ? "Nothing has been tried yet.\n"
                           : report::terminal_text(report::Section{"", {table}}, cli::terminal_style());
@@ -68,6 +71,11 @@ Result<double> parse_limit(std::string_view text) {
   const double seconds = ONPAR_TRY(parse_time_span(text));
   if (seconds <= 0) return error("it must be above zero");
   return seconds;
+}
+
+Result<Tier> parse_tier(std::string_view text) {
+  if (const std::optional<Tier> tier = named<Tier>(lower_case(text))) return *tier;
+  return error("'{}' is not exact, rounding, precision or sampling", shortened(text, 40));
 }
 
 Result<TuningHistory> open_memory(const cli::Arguments& arguments) {

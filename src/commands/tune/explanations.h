@@ -22,13 +22,19 @@ inline constexpr Explanation needs_tolerance{
     "Another algorithm or thread count sums in another order. A difference of up to a thousandth counts as "
     "rounding. In a server, it changes some of the greedy answers.",
     "If that is acceptable, tune again with --tolerance, or for a server with a quality gate."};
+inline constexpr Explanation not_allowed{
+    "tune.not-allowed", "A higher tier is faster",
+    "Only changes that keep the bits are kept by default. The others were measured too: rounding sums in another "
+    "order, precision uses narrower types, and sampling draws other random numbers.",
+    "If the difference in the losses is acceptable, run the same command with --allow and the tier."};
 inline constexpr Explanation output_unchecked{
     "tune.output-unchecked", "Nothing showed that the output stayed the same",
     "A change can make a job faster by making it do less. Only its losses or an output file can rule that out.",
     "Give --same-output FILE, or log the loss."};
 inline constexpr Explanation output_varies{
     "tune.output-varies", "The job's output differs between identical runs",
-    "A change's effect on the output cannot then be told from the job's own variation, so nothing is kept.",
+    "A change is judged against that spread. Past 2.5%, or if more than numbers differ, its effect cannot be told from "
+    "the job's own variation.",
     "Seed the job and make it deterministic, or name a --same-output file that holds no times or dates."};
 inline constexpr Explanation job_resumes{
     "tune.job-resumes", "The job goes on from a checkpoint when it is repeated",
@@ -82,7 +88,8 @@ inline constexpr Explanation answers_vary{
 inline std::vector<Explanation> explanations() {
   return {ids::kept,         ids::rejected,   ids::needs_tolerance, ids::output_unchecked, ids::output_varies,
           ids::job_resumes,  ids::unguarded,  ids::resumed,         ids::baseline_failed,  ids::unfinished,
-          ids::maybe_slower, ids::wrong_data, ids::plugin_differs,  ids::made_elsewhere,   ids::answers_vary};
+          ids::maybe_slower, ids::wrong_data, ids::plugin_differs,  ids::made_elsewhere,   ids::answers_vary,
+          ids::not_allowed};
 }
 
 /// With the explanation's fix, unless one is given.

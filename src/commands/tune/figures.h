@@ -29,8 +29,54 @@ struct ChangeFigures {
   std::string reason;
   bool resumed = false;
   Speedup gain;
+  std::optional<Tier> tier;
+  std::optional<double> predicted;
+  std::optional<double> screened;
 
-  ONPAR_FIELDS(id, outcome, reason, resumed | described_as("An earlier call ran some of its trials."), gain | flattened)
+  ONPAR_FIELDS(id, outcome, reason, resumed | described_as("An earlier call ran some of its trials."), gain | flattened,
+               tier | if_set, predicted | if_set | rounded_to(4) | described_as("Its speedup in the replay."),
+               screened | if_set | rounded_to(4) | described_as("Its speedup in the runs that chose it."))
+};
+
+/// The fastest settings that stay within a tier, on fresh runs.
+struct TierFigures {
+  Tier tier = Tier::exact;
+  Settings settings;
+  Speedup gain;
+  int64_t runs = 0;
+  std::optional<double> value;
+  double difference = 0;
+  double tolerance = 0;
+  double compile_s = 0;
+  std::optional<int64_t> pays_after_steps;
+  std::optional<int64_t> peak_bytes;
+
+  ONPAR_FIELDS(tier, settings, gain | flattened, runs, value | rounded_to(4) | described_as("In the result's unit."),
+               difference | described_as("The largest relative one in the output."), tolerance,
+               compile_s | rounded_to(1) | described_as("When it was screened, which may have been with a cold cache."),
+               pays_after_steps, peak_bytes)
+};
+
+struct ScriptEdit {
+  std::string change;
+  std::string code;
+
+  ONPAR_FIELDS(change, code)
+};
+
+/// Of a job whose steps the tuner could follow from inside.
+struct TiersFigures {
+  Tier allowed = Tier::exact;
+  Tier kept_tier = Tier::exact;
+  double difference = 0;
+  std::optional<double> baseline;
+  std::optional<int64_t> baseline_peak_bytes;
+  std::vector<TierFigures> tiers;
+  std::vector<ScriptEdit> edits;
+
+  ONPAR_FIELDS(allowed, kept_tier, difference | described_as("The largest relative one in the output, as kept."),
+               baseline | rounded_to(4), baseline_peak_bytes, tiers | must_exist,
+               edits | described_as("What to put into the script, in place of launch.sh."))
 };
 
 struct JobTrial {
@@ -83,9 +129,17 @@ struct SearchFigures {
   int64_t resumed_trials = 0;
   bool step_before_resumed = false;
   std::string write_guard;
+  double spread = 0;
+  double search_s = 0;
+  double waited_s = 0;
+  std::optional<TiersFigures> tiers;
 
   ONPAR_FIELDS(measure, unit, output_check, tolerance, ending, step_before, step_after, launcher | null_if_empty,
-               resumed_trials, step_before_resumed, write_guard | described_as("full, partial or off."))
+               resumed_trials, step_before_resumed, write_guard | described_as("full, partial or off."),
+               spread | if_set | described_as("The largest relative difference between the outputs of plain runs."),
+               search_s | if_set | rounded_to(1),
+               waited_s | if_set | rounded_to(1) | described_as("Of search_s, for other searches on the same GPU."),
+               tiers | flattened)
 };
 
 struct JobFigures {

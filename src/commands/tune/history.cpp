@@ -1,6 +1,7 @@
 #include "tune/history.h"
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <random>
 #include <variant>
@@ -25,8 +26,9 @@ struct AttemptRow {
   std::string symptoms;
   std::string outcome;
   std::variant<double, std::string> speedup;  ///< Tools that rewrite JSON may quote it.
+  std::optional<double> predicted;
 
-  ONPAR_FIELDS(id, setting, value, chip, driver, library, symptoms, outcome, speedup)
+  ONPAR_FIELDS(id, setting, value, chip, driver, library, symptoms, outcome, speedup, predicted | if_set)
 };
 
 struct Export {
@@ -38,9 +40,9 @@ struct Export {
 };
 
 AttemptRow row_of(const Attempt& attempt) {
-  const auto& [id, change, where, outcome, speedup] = attempt;
+  const auto& [id, change, where, outcome, speedup, predicted] = attempt;
   return {id,      change.name, change.value, where.chip, where.driver, where.library, join(where.symptoms, " "),
-          outcome, speedup};
+          outcome, speedup,     predicted};
 }
 
 Attempt attempt_of(const AttemptRow& row) {
@@ -49,7 +51,8 @@ Attempt attempt_of(const AttemptRow& row) {
           {row.setting, row.value},
           {row.chip, row.driver, row.library, symptoms_in(row.symptoms)},
           row.outcome,
-          text != nullptr ? parse_number(*text).value_or(0) : std::get<double>(row.speedup)};
+          text != nullptr ? parse_number(*text).value_or(0) : std::get<double>(row.speedup),
+          row.predicted};
 }
 
 Result<void> prepare(const Database& database) {
@@ -63,6 +66,8 @@ Result<void> prepare(const Database& database) {
   if (ONPAR_TRY(database.integer("PRAGMA application_id")) != application_id)
     return error("it is another program's database, and was left alone");
   if (ONPAR_TRY(database.integer("PRAGMA user_version")) != 1) return error("it was written by a newer onpar");
+  // In a table of its own, so that a memory can be shared with releases that know no predictions.
+  ONPAR_TRY(database.query("CREATE TABLE IF NOT EXISTS predictions (id TEXT PRIMARY KEY, predicted REAL)"));
   return {};
 }
 
@@ -115,6 +120,10 @@ Result<int64_t> TuningHistory::add(std::span<const Attempt> attempts) {
                                 {row.id, row.setting, row.value, row.chip, row.driver, row.library, row.symptoms,
                                  row.outcome, fmt::format("{:.4f}", attempt.speedup)}));
       added += ONPAR_TRY(database_.integer("SELECT changes()"));
+      if (row.predicted) {
+        ONPAR_TRY(database_.query("INSERT OR IGNORE INTO predictions VALUES (?, ?)", {},
+                                  {row.id, fmt::format("{:.4f}", *row.predicted)}));
+      }
     }
     return {};
   })));
@@ -125,18 +134,23 @@ Result<std::vector<Attempt>> TuningHistory::all() const {
   std::vector<Attempt> attempts;
   const auto keep = [&](const Database::Row& row) {
     const auto at = [&](int column) { return std::string(row.text(column)); };
-    attempts.push_back(attempt_of({at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7), at(8)}));
+    attempts.push_back(
+        attempt_of({at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7), at(8), parse_number(at(9))}));
   };
-  ONPAR_TRY(about(unusable(path_), database_.query("SELECT * FROM attempts ORDER BY rowid", keep)));
+  ONPAR_TRY(
+      about(unusable(path_),
+            database_.query("SELECT * FROM attempts LEFT JOIN predictions USING (id) ORDER BY attempts.rowid", keep)));
   return attempts;
 }
 
 std::vector<Attempt> attempts_of(const Search& search, const TrialContext& trial_context, std::string_view search_id) {
   std::vector<Attempt> attempts;
   for (const Decision& decision : search.decisions) {
-    if (decision.outcome == ChangeOutcome::untried || decision.outcome == ChangeOutcome::undecided) continue;
+    constexpr std::array unproven{ChangeOutcome::untried, ChangeOutcome::undecided, ChangeOutcome::ruled_out};
+    if (std::ranges::count(unproven, decision.outcome) > 0) continue;
     attempts.push_back({fmt::format("{}/{}", search_id, decision.change.text()), decision.change, trial_context,
-                        std::string(name_of(decision.outcome)), decision.gain ? decision.gain->ratio() : 0});
+                        std::string(name_of(decision.outcome)),
+                        decision.gain ? decision.gain->ratio() : decision.screened.value_or(0), decision.predicted});
   }
   return attempts;
 }
@@ -149,8 +163,9 @@ void order_by_promise(std::vector<Change>& changes, std::span<const Attempt> att
   std::map<std::string, Record> records;
   for (const Attempt& attempt : attempts) {
     Record& record = records[attempt.change.text()];
-    (attempt.outcome == name_of(ChangeOutcome::kept) ? record.helped : record.failed) +=
-        likeness(attempt.trial_context, here);
+    const bool has_helped =
+        attempt.outcome == name_of(ChangeOutcome::kept) || attempt.outcome == name_of(ChangeOutcome::not_allowed);
+    (has_helped ? record.helped : record.failed) += likeness(attempt.trial_context, here);
   }
   // Most fixes do nothing for most jobs, so one proof puts a change ahead of all that have none.
   std::ranges::stable_sort(changes, std::greater(), [&](const Change& change) {

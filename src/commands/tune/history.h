@@ -23,7 +23,8 @@ struct Attempt {
   Change change;
   TrialContext trial_context;
   std::string outcome;  ///< The name of a ChangeOutcome.
-  double speedup = 0;   ///< 0 if it was not confirmed.
+  double speedup = 0;   ///< 0 if it was not measured.
+  std::optional<double> predicted;
 };
 
 /// The memory of fixes. Any number of processes may have one file open.

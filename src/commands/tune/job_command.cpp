@@ -68,6 +68,8 @@ cli::Options job_options(JobRequest& it) {
       cli::repeated_option({"--knob", cli::Takes::one_each_time, "NAME=A,B",
                             "A variable to try, also put in place of {NAME}. A is the baseline"},
                            it.knobs, parse_knob),
+      cli::option("--allow", "TIER", it.allowed, parse_tier,
+                  "The highest tier of changes to keep: exact (the default), rounding, precision or sampling"),
       cli::option("--only-knobs", it.only_knobs, "Try no known fixes"),
       cli::option("--nccl-tuning", "DIR", it.nccl_tuning, parse_absolute,
                   "Also try what `onpar tune nccl` wrote there"),
@@ -81,7 +83,7 @@ cli::Options job_options(JobRequest& it) {
       cli::option("--same-output", "FILE", it.same_output,
                   "A file that every trial must write alike, in place of its losses"),
       cli::option("--tolerance", "SHARE", it.tolerance, parse_tolerance,
-                  "The relative difference allowed in the output's numbers (0)"),
+                  "The relative difference allowed in the output's numbers (by tier: 0, 0.001, 0.01, 0.1)"),
       cli::option("--trial-timeout", "TIME", it.trial_timeout_s, parse_limit,
                   "When a trial counts as hung (5 times the first, plus 30s)"),
       cli::option("--budget", "TIME", it.budget_s, parse_limit, "How long the search may take (30min)"),
@@ -127,10 +129,11 @@ Result<cli::ExitCode> run_tune_job(const cli::Arguments& arguments) {
 cli::Command tune_job_command() {
   JobRequest defaults;
   return {.name = "job",
-          .summary = "Try changes on a job one at a time, and keep those that are faster with the same output",
+          .summary = "Make an unedited job faster, and keep what fresh runs confirm with the same output",
           .flags = flags_of(job_options(defaults)),
           .examples =
-              "  onpar tune job --steps 50 -- torchrun --nproc-per-node 8 train.py --out {TRIAL_DIR}\n"
+              "  onpar tune job -- python train.py\n"
+              "  onpar tune job --allow precision -- torchrun --nproc-per-node 8 train.py\n"
               "  onpar tune job --only-knobs --knob WORKERS=2,4,8 -- python train.py --workers {WORKERS}\n"
               "  onpar tune job --same-output {TRIAL_DIR}/scores.bin -- ./score --out {TRIAL_DIR}/scores.bin",
           .run = run_tune_job};

@@ -31,11 +31,11 @@ class Searcher {
     for (const Change& change : changes) search_.decisions.push_back({.change = change});
   }
 
-  Search run(const Chooser& choose) && {
-    for (int index = 0; index < opening_trials && is_going(); ++index)
-      run_kept(index == 0 ? Phase::warm_up : Phase::baseline);
+  Search run(const Chooser& choose, int opening) && {
+    for (int index = 0; index < opening && is_going(); ++index) run_kept(index == 0 ? Phase::warm_up : Phase::baseline);
     while (const std::optional<size_t> next = is_going() ? choose(search_) : std::nullopt) {
       Decision& decision = search_.decisions[*next];
+      changed_costs_.clear();
       if (!passes_screen(decision)) continue;
       decision.confirming.first = search_.trials.size();
       confirm(decision);
@@ -46,6 +46,10 @@ class Searcher {
 
  private:
   [[nodiscard]] bool is_going() const { return search_.stop == Stop::finished; }
+
+  [[nodiscard]] std::span<const double> recent_costs() const {
+    return std::span(kept_costs_).last(std::min(kept_costs_.size(), recent_runs));
+  }
 
   std::optional<Observation> run_trial(Phase phase, const Settings& settings) {
     std::optional<Observation> seen = is_going() ? runner_(phase, settings) : std::nullopt;
@@ -88,6 +92,10 @@ class Searcher {
     const std::optional<Observation> seen = run_trial(phase, settings);
     if (!seen) return std::nullopt;
     decision.outcome = has_cost(*seen) ? ChangeOutcome::undecided : ChangeOutcome::rejected;
+    if (seen->cost > 0) {
+      changed_costs_.push_back(seen->cost);
+      decision.screened = mean(recent_costs()) / mean(changed_costs_);
+    }
     if (seen->ending == Ending::rounded) decision.difference = std::max(decision.difference, seen->difference);
     if (has_cost(*seen)) return seen->cost;
     decision.reason = seen->reason;
@@ -102,7 +110,7 @@ class Searcher {
       const std::optional<double> cost = run_changed(Phase::screen, decision);
       if (!cost) return false;
       costs.push_back(*cost);
-      const auto recent = std::span(kept_costs_).last(std::min(kept_costs_.size(), recent_runs));
+      const std::span<const double> recent = recent_costs();
       const double noise = std::sqrt(variance(recent)) / mean(recent);
       const double error =
           noise * std::sqrt(1 / static_cast<double>(recent.size()) + 1 / static_cast<double>(costs.size()));
@@ -157,6 +165,7 @@ class Searcher {
   const Runner& runner_;
   Search search_;
   std::vector<double> kept_costs_;
+  std::vector<double> changed_costs_;  // With the change that is being decided.
 };
 
 }  // namespace
@@ -172,8 +181,8 @@ std::optional<size_t> first_untried(const Search& search) {
   return found == search.decisions.end() ? std::nullopt : std::optional<size_t>(found - search.decisions.begin());
 }
 
-Search search(std::span<const Change> changes, const Runner& run, const Chooser& choose) {
-  return Searcher(changes, run).run(choose);
+Search search(std::span<const Change> changes, const Runner& run, const Chooser& choose, int opening) {
+  return Searcher(changes, run).run(choose, opening);
 }
 
 }  // namespace onpar::tune

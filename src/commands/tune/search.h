@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/fields.h"
+#include "result/tier.h"
 #include "tune/gain.h"
 
 // The search knows nothing of jobs or machines. Its course depends only on what the trials gave, so replaying saved
@@ -48,18 +49,22 @@ struct Observation {
   double difference = 0;  ///< The largest relative one between its output's numbers and the baseline's.
   double seconds = 0;
   std::string reason;
+  std::optional<int64_t> peak_bytes;
 
-  ONPAR_FIELDS(ending, cost, difference, seconds, reason)
+  ONPAR_FIELDS(ending, cost, difference, seconds, reason, peak_bytes | if_set)
 };
 
 struct Trial {
   Phase phase = Phase::baseline;
   Settings settings;
   Observation observation;
+
+  ONPAR_FIELDS(phase, settings, observation | flattened)
 };
 
-enum class ChangeOutcome { untried, kept, no_gain, rejected, needs_tolerance, undecided };
-ONPAR_NAMES(ChangeOutcome, "untried", "kept", "no_gain", "rejected", "needs_tolerance", "undecided")
+enum class ChangeOutcome { untried, kept, no_gain, rejected, needs_tolerance, undecided, ruled_out, not_allowed };
+ONPAR_NAMES(ChangeOutcome, "untried", "kept", "no_gain", "rejected", "needs_tolerance", "undecided", "ruled_out",
+            "not_allowed")
 
 struct Decision {
   Change change;
@@ -68,6 +73,9 @@ struct Decision {
   double difference = 0;
   std::string reason;
   std::pair<size_t, size_t> confirming;  ///< Its first confirming trial, and the one after its last.
+  std::optional<Tier> tier;
+  std::optional<double> predicted;  ///< Its speedup in the replay.
+  std::optional<double> screened;   ///< And in the runs that chose it, however they ended.
 };
 
 enum class Stop { finished, cut_short, baseline_failed, output_varies, job_resumes };
@@ -95,6 +103,7 @@ using Chooser = std::function<std::optional<size_t>(const Search&)>;
 std::optional<size_t> first_untried(const Search& search);
 
 /// Tries one change at a time, each on top of those kept so far.
-Search search(std::span<const Change> changes, const Runner& run, const Chooser& choose = first_untried);
+Search search(std::span<const Change> changes, const Runner& run, const Chooser& choose = first_untried,
+              int opening = opening_trials);
 
 }  // namespace onpar::tune

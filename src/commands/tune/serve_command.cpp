@@ -16,13 +16,6 @@
 namespace onpar::tune {
 namespace {
 
-Result<Tier> parse_tier(std::string_view text) {
-  for (const Tier tier : {Tier::exact, Tier::rounding, Tier::precision}) {
-    if (name_of(tier) == lower_case(text)) return tier;
-  }
-  return error("'{}' is not exact, rounding or precision", shortened(text, 40));
-}
-
 Result<int64_t> parse_context(std::string_view text) {
   const double tokens = ONPAR_TRY(parse_token_length(text));
   if (tokens < 1 || tokens > 1e9) return error("it must be from 1 to 1,000,000,000 tokens");

@@ -19,6 +19,8 @@ cli::Command tune_nccl_command();
 /// A length of time above zero, in seconds.
 Result<double> parse_limit(std::string_view text);
 
+Result<Tier> parse_tier(std::string_view text);
+
 inline constexpr cli::Flag root_flag{"--root", cli::Takes::one, "DIR",
                                      "Where the host's / is mounted, from inside a container"};
 inline constexpr cli::Flag memory_flag{"--memory", cli::Takes::one, "FILE",

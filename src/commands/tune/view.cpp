@@ -51,7 +51,7 @@ void add_key_figures(const Figures& figures, const JobFigures& job, const NcclFi
   const auto best = std::ranges::max_element(nccl.cells, {}, [](const CellFigures& cell) { return cell.gain.speedup; });
   if (best != nccl.cells.end()) add_speedup(cell_label(*best, nccl), best->gain, page);
   if (const std::optional<SearchFigures>& search = job.search; search && !search->output_check.empty()) {
-    const std::string how = search->tolerance > 0 ? fmt::format("within {:g}", search->tolerance) : "exactly";
+    const std::string how = search->tolerance > 0 ? fmt::format("within {:.2g}", search->tolerance) : "exactly";
     page.key_figures.push_back(
         {"Output compared", report::key_text(search->output_check), search->output_check == "unchecked" ? "" : how});
   }
@@ -75,6 +75,12 @@ Section kept_section(const Report<Figures>& result, const SearchFigures& search,
   }
   if (!kept.rows.empty() && !search.launcher.empty())
     say(fmt::format("To run the job with what was kept: {}", shell_word(search.launcher)));
+  if (search.tiers && !search.tiers->edits.empty()) {
+    std::vector<std::string> lines;
+    for (const ScriptEdit& edit : search.tiers->edits) lines.push_back(edit.code);
+    say("Or put this into the script:");
+    section.blocks.emplace_back(report::Code{join(lines, "\n")});
+  }
   for (const Finding& each : result.outcome.findings) {
     if (each.id == ids::kept.id && each.subject.starts_with("host."))
       say(fmt::format("{} has been put back. {}", each.subject, each.fix));
@@ -105,14 +111,55 @@ Section gains_section(const JobFigures& job, const NcclFigures& nccl) {
                           format_duration(cell.default_us / 1e3), format_duration(cell.time_us / 1e3),
                           speedup_text(cell.gain)});
   }
-  report::Table changes{"llll", {"Change", "Outcome", "Speedup", "Reason"}};
+  report::Table changes{"lllrrll", {"Change", "Tier", "Outcome", "Predicted", "Screened", "Confirmed", "Reason"}};
+  const auto times = [](std::optional<double> ratio) { return ratio ? fmt::format("{:.2f}×", *ratio) : ""; };
   for (const ChangeFigures& change : job.changes) {
     add_gain_bar(change.id, change.gain, chart);
-    changes.rows.push_back(
-        {change.id, lower_case(report::key_text(name_of(change.outcome))), speedup_text(change.gain), change.reason});
+    changes.rows.push_back({change.id, change.tier ? std::string(name_of(*change.tier)) : "",
+                            lower_case(report::key_text(name_of(change.outcome))), times(change.predicted),
+                            times(change.screened), speedup_text(change.gain), change.reason});
+  }
+  return {"What each gained",
+          {chart, cells, changes},
+          Detail::normal,
+          "Each on top of those before it. A confirmed speedup is from fresh runs, with its 95% interval."};
+}
+
+Section tiers_section(const SearchFigures& search) {
+  if (!search.tiers) return {};
+  const TiersFigures& all = *search.tiers;
+  const auto memory = [](std::optional<int64_t> bytes) { return bytes ? format_gib(static_cast<double>(*bytes)) : ""; };
+  BarChart chart{.unit = search.unit,
+                 .legend = {{Paint::reference, "Baseline"}, {Paint::gain, "Kept"}, {Paint::ours, "Not kept"}}};
+  report::Table table{"lrrrrll",
+                      {"Tier", search.measure == "metric" ? "Metric" : "Step", "Speedup", "Losses differ",
+                       "Peak memory", "Compiling", ""}};
+  const auto add_bar = [&](std::optional<double> value, Paint paint) {
+    const std::vector<std::string>& row = table.rows.back();
+    if (value) chart.bars.emplace_back(report::Bar{row[0], row[1]}).stack(*value, paint, row[1]);
+  };
+  table.rows.push_back({"baseline", format_number(all.baseline, search.unit), "",
+                        search.spread > 0 ? fmt::format("{:.1g}", search.spread) : "", memory(all.baseline_peak_bytes),
+                        "", ""});
+  add_bar(all.baseline, Paint::reference);
+  for (size_t index = 0; index < all.tiers.size(); ++index) {
+    const TierFigures& tier = all.tiers[index];
+    const std::string name(name_of(tier.tier));
+    if (tier.runs == 0 || (index > 0 && tier.settings == all.tiers[index - 1].settings)) {
+      table.rows.push_back({name, "", "", "", "", "", "adds nothing"});
+      continue;
+    }
+    const bool is_kept = tier.tier == all.kept_tier && !all.edits.empty();
+    table.rows.push_back({name, format_number(tier.value, search.unit), format_number(tier.gain.speedup) + "×",
+                          fmt::format("{:.1g}", tier.difference), memory(tier.peak_bytes),
+                          tier.pays_after_steps ? fmt::format("{:.0f} s, won back in {}", tier.compile_s,
+                                                              counted(*tier.pays_after_steps, "step"))
+                                                : "",
+                          is_kept ? "kept" : ""});
+    add_bar(tier.value, is_kept ? Paint::gain : Paint::ours);
   }
   return {
-      "What each gained", {chart, cells, changes}, Detail::normal, "On the confirming runs, with the 95% interval."};
+      "Each tier", {chart, table}, Detail::summary, "On fresh runs. Each tier includes those above it in the table."};
 }
 
 Section split_section(const SearchFigures& search) {
@@ -188,6 +235,7 @@ void view(const Report<Figures>& result, report::Page& page) {
   if (figures.envelope) add_envelope_tiles(*figures.envelope, page);
   add_key_figures(figures, job, nccl, page);
   page.add({"", {report::open_findings(result.outcome)}});
+  page.add(tiers_section(search));
   page.add(gains_section(job, nccl));
   page.add(split_section(search));
   page.add(figures.envelope ? envelope_section(figures, search) : kept_section(result, search, nccl));

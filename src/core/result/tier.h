@@ -6,8 +6,9 @@
 
 namespace onpar {
 
-/// What a change does to the results: it keeps their bits, sums in another order, or uses a narrower type.
-enum class Tier : uint8_t { exact, rounding, precision };
-ONPAR_NAMES(Tier, "exact", "rounding", "precision")
+/// What a change does to the results: it keeps their bits, sums in another order, uses a narrower type, or draws other
+/// random numbers.
+enum class Tier : uint8_t { exact, rounding, precision, sampling };
+ONPAR_NAMES(Tier, "exact", "rounding", "precision", "sampling")
 
 }  // namespace onpar

@@ -61,10 +61,11 @@ def _observe(framework: "Any") -> None:
         sys.stderr.write(f"onpar: this process's steps are not recorded: {error!r}\n")
 
 
-def _prefetch(_: "Any") -> None:
-    # A job that imports the module itself is still in the middle of doing so, and wraps its own loaders.
-    if "onpar_prefetch" not in sys.modules:
-        importlib.import_module("onpar_prefetch").install()
+def _change(_: "Any") -> None:
+    try:
+        importlib.import_module("onpar_changes").install(_after_import)
+    except Exception as error:
+        sys.stderr.write(f"onpar: this process runs without its tuning: {error!r}\n")
 
 
 def _run_the_hidden_one(here: str) -> None:
@@ -79,8 +80,8 @@ def _run_the_hidden_one(here: str) -> None:
 
 # A tuned job can be recorded, and then each copy of this file starts what lies beside it.
 _here = os.path.dirname(os.path.realpath(__file__))
-if os.environ.get("ONPAR_PREFETCH") == "on" and os.path.exists(_here + "/onpar_prefetch.py"):
-    _after_import("torch", _prefetch)
+if os.path.exists(_here + "/onpar_changes"):
+    _after_import("torch", _change)
 if os.environ.get("ONPAR_JOB_SOCKET") and os.path.exists(_here + "/onpar_job"):
     _after_import("torch", _observe)
     _after_import("jax", _observe)

@@ -22,7 +22,7 @@ struct Fix {
 };
 
 constexpr std::array known_fixes{
-    Fix{prefetch_setting, "on", Needs::gpu, "step.exposed-transfer step.pageable-copy"},
+    Fix{"ONPAR_PREFETCH", "on", Needs::gpu, "step.exposed-transfer step.pageable-copy"},
     Fix{bind_setting, "node", Needs::gpu, "numa.rank-binding numa.remote-memory nccl.affinity step.launch-bound"},
     Fix{bind_setting, "cores", Needs::gpu, "cpu.shared-cores step.jitter step.straggler"},
     Fix{bind_setting, "apart", Needs::gpu, "cpu.shared-cores sampled.cpu-wait step.jitter step.host-stall"},
@@ -30,7 +30,7 @@ constexpr std::array known_fixes{
     Fix{"OMP_NUM_THREADS", "4", Needs::nothing, "step.input-stall"},
     Fix{"OMP_WAIT_POLICY", "PASSIVE", Needs::symptom, "profile.cpu-quota profile.lock-contention"},
     Fix{"MALLOC_TOP_PAD_", "268435456", Needs::nothing, "profile.page-faults profile.tlb-shootdowns"},
-    Fix{"PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True", Needs::gpu, "step.host-sync step.jitter"},
+    Fix{"PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True", Needs::gpu, "step.allocator step.host-sync step.jitter"},
     Fix{"CUDA_DEVICE_MAX_CONNECTIONS", "1", Needs::symptom, "step.exposed-comm"},
     Fix{"CUDA_DEVICE_MAX_CONNECTIONS", "32", Needs::gpu, "step.exposed-comm"},
     Fix{"TORCH_NCCL_HIGH_PRIORITY", "1", Needs::symptom, "step.exposed-comm"},
@@ -43,6 +43,16 @@ constexpr std::array known_fixes{
 bool applies(const Fix& fix, const JobTraits& traits) {
   return fix.needs == Needs::nothing || (fix.needs == Needs::gpu && traits.has_gpu) ||
          (fix.needs == Needs::rdma && traits.has_rdma);
+}
+
+/// Each takes a dozen fresh runs. The symptoms of a stepped job's own code have quicker fixes.
+bool is_worth_fresh_runs(const Fix& fix, const JobTraits& traits, const TrialContext& here) {
+  if (fix.name == bind_setting && fix.value == "node" && !traits.has_numa) return false;
+  return std::ranges::any_of(words(fix.symptoms), [&](std::string_view symptom) {
+    const bool is_of_the_machine = !symptom.starts_with("step.") || symptom == "step.allocator" ||
+                                   (symptom == "step.exposed-comm" && (traits.has_rdma || traits.is_remote));
+    return is_of_the_machine && std::ranges::count(here.symptoms, symptom) > 0;
+  });
 }
 
 /// Such settings outlive the problem that they were copied for, so each that the job has is tried without.
@@ -90,6 +100,11 @@ Result<Knob> parse_knob(std::string_view text) {
   return knob;
 }
 
+double JobRequest::tolerance_of(Tier tier) const {
+  constexpr std::array usual{0.0, 1e-3, 1e-2, 1e-1};
+  return tolerance.value_or(usual.at(static_cast<size_t>(tier)));
+}
+
 Result<void> check_distinct(const std::vector<Knob>& knobs) {
   for (const Knob& knob : knobs) {
     if (std::ranges::count(knobs, knob.name, &Knob::name) > 1) return error("--knob: {} is given twice", knob.name);
@@ -100,7 +115,10 @@ Result<void> check_distinct(const std::vector<Knob>& knobs) {
 JobTraits traits_of(const JobRequest& request, const std::vector<Gpu>& gpus) {
   constexpr std::array<std::string_view, 3> launchers{"srun", "mpirun", "mpiexec"};
   const bool is_remote = std::ranges::count(launchers, base_name(request.command[program_in(request.command)])) > 0;
-  return {is_remote || request.gpus || !gpus.empty(), is_remote, is_folder(request.root + "/dev/infiniband")};
+  return {.has_gpu = is_remote || request.gpus || !gpus.empty(),
+          .is_remote = is_remote,
+          .has_rdma = is_folder(request.root + "/dev/infiniband"),
+          .has_numa = is_remote || is_folder(request.root + "/sys/devices/system/node/node1")};
 }
 
 std::vector<Change> candidates(const JobRequest& request, const JobTraits& traits, std::span<const HostChange> host,
@@ -123,9 +141,13 @@ std::vector<Change> candidates(const JobRequest& request, const JobTraits& trait
     const Change removal{std::string(name), std::string(unset_value)};
     if (variable_for(request.command, removal.name)) offer(removal);
   }
+  for (const JobChange* each : diagnosed_changes(here)) {
+    if (!traits.is_stepped && each->tier <= request.allowed) offer(each->change());
+  }
   for (const bool needs_symptom : {true, false}) {
     for (const Fix& fix : known_fixes) {
-      if (needs_symptom ? is_shown(words(fix.symptoms)) : applies(fix, traits))
+      const bool is_likely = needs_symptom ? is_shown(words(fix.symptoms)) : applies(fix, traits);
+      if (traits.is_stepped ? is_worth_fresh_runs(fix, traits, here) : is_likely)
         offer({std::string(fix.name), std::string(fix.value)});
     }
     for (const HostChange& each : host) {
@@ -133,16 +155,23 @@ std::vector<Change> candidates(const JobRequest& request, const JobTraits& trait
     }
   }
   for (const Attempt& attempt : attempts) {
-    if (attempt.outcome == name_of(ChangeOutcome::kept) && may_come_from_memory(attempt.change)) offer(attempt.change);
+    const bool is_ruled_out = traits.is_stepped && !traits.has_peers && contains(attempt.change.name, "NCCL_");
+    if (attempt.outcome == name_of(ChangeOutcome::kept) && may_come_from_memory(attempt.change) && !is_ruled_out)
+      offer(attempt.change);
   }
   order_by_promise(changes, attempts, here);
   return changes;
 }
 
-std::string_view proof_of(std::string_view setting) {
-  if (setting == prefetch_setting) return "onpar: prefetching";
-  if (setting == bind_setting) return "onpar: bound";
-  return "";
+std::vector<const JobChange*> diagnosed_changes(const TrialContext& here) {
+  std::vector<const JobChange*> named;
+  for (const JobChange& each : job_changes()) {
+    const std::vector<std::string_view> cures = words(each.cures);
+    if (is_made_by_module(each.name) && !each.value.empty() &&
+        std::ranges::find_first_of(cures, here.symptoms) != cures.end())
+      named.push_back(&each);
+  }
+  return named;
 }
 
 }  // namespace onpar::tune

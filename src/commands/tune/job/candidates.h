@@ -7,11 +7,11 @@
 
 #include "tune/history.h"
 #include "tune/host/settings.h"
+#include "tune/job/catalogue.h"
 #include "tune/job/request.h"
 
 namespace onpar::tune {
 
-inline constexpr std::string_view prefetch_setting = "ONPAR_PREFETCH";
 inline constexpr std::string_view bind_setting = "ONPAR_BIND";
 inline constexpr std::string_view nccl_setting = "ONPAR_NCCL_TUNING";
 
@@ -23,6 +23,9 @@ struct JobTraits {
   bool has_gpu = false;
   bool is_remote = false;
   bool has_rdma = false;
+  bool has_numa = false;
+  bool is_stepped = false;  ///< Its steps can be followed, so most changes are screened inside it.
+  bool has_peers = false;   ///< Of such a job: it has several ranks.
 };
 
 JobTraits traits_of(const JobRequest& request, const std::vector<Gpu>& gpus);
@@ -32,7 +35,7 @@ JobTraits traits_of(const JobRequest& request, const std::vector<Gpu>& gpus);
 std::vector<Change> candidates(const JobRequest& request, const JobTraits& traits, std::span<const HostChange> host,
                                std::span<const Attempt> attempts, const TrialContext& here);
 
-/// What a job prints once this setting has acted, or nothing if it gives no sign.
-std::string_view proof_of(std::string_view setting);
+/// For a job that is not stepped: the changes that its diagnosis points to, of any tier.
+std::vector<const JobChange*> diagnosed_changes(const TrialContext& here);
 
 }  // namespace onpar::tune

@@ -6,6 +6,8 @@
 #include "base/units.h"
 #include "tune/explanations.h"
 #include "tune/figures.h"
+#include "tune/job/tier_report.h"
+#include "tune/job/trials.h"
 #include "tune/job/tuning.h"
 #include "tune/search_report.h"
 
@@ -89,7 +91,7 @@ void add_caveats(Outcome& outcome, const JobTuning& tuning) {
                           tuning.write_guard == "off" ? "None" : "Not all", tuning.write_guard_gap)));
 }
 
-Outcome outcome_of(const JobTuning& tuning) {
+Outcome outcome_of(const JobTuning& tuning, const Figures& figures) {
   const Search& search = tuning.search;
   // A gain has beaten the baseline.
   Outcome outcome{.command = "tune", .verdict = Verdict::pass, .has_bar = search.gain.has_value()};
@@ -98,7 +100,11 @@ Outcome outcome_of(const JobTuning& tuning) {
     if (std::optional<Finding> found = finding_of(decision, tuning)) outcome.findings.push_back(*std::move(found));
   }
   std::vector<std::string> sentences;
-  if (search.gain) {
+  const std::optional<TiersFigures>& tiers = figures.job->search->tiers;
+  if (tiers) add_tier_findings(*tiers, figures, outcome.findings);
+  if (tiers && tuning.tiers->kept) {
+    sentences.push_back(kept_sentence(figures));
+  } else if (search.gain) {
     const bool is_checked = tuning.output_check != "unchecked";
     sentences.push_back(fmt::format("With {}, the job is {} by {}{}.", listed(texts_of(search.kept)),
                                     gain_text(*search.gain), tuning.measure, is_checked ? "" : "; output unchecked"));
@@ -107,9 +113,17 @@ Outcome outcome_of(const JobTuning& tuning) {
                                     counted(std::ssize(search.trials), "trial"),
                                     tuning.output_check == "unchecked" ? "; output unchecked" : ""));
   }
+  if (tiers) std::ranges::copy(higher_tiers_sentence(*tiers), std::back_inserter(sentences));
+  if (!tuning.unscreened.empty()) {
+    sentences.push_back(fmt::format("No change inside the job could be tried: {}.", tuning.unscreened));
+    outcome.findings.push_back(unmet_finding(ids::baseline_failed, Requirement::enough_samples, sentences.back()));
+  }
   if (!sentences.empty() && tuning.output_check == "unchecked") {
     Finding& unchecked = outcome.findings.emplace_back(
-        finding(ids::output_unchecked, Status::unknown, "", "The job logs no loss, and no file was named to compare."));
+        tuning.spread > 0 ? finding(ids::output_varies, Status::unknown, "",
+                                    fmt::format("Plain runs differ by up to {:.2g} of the value.", tuning.spread))
+                          : finding(ids::output_unchecked, Status::unknown, "",
+                                    "The job logs no loss, and no file was named to compare."));
     if (search.gain) unchecked.unmet = Requirement::same_work;
   }
   if (search.stop != Stop::finished) {
@@ -138,21 +152,30 @@ Figures figures_of(const JobRequest& request, const JobTuning& tuning) {
         {std::ssize(figures.trials) + 1, std::string(name_of(phase)), settings, seen.reason, trial});
     seconds += seen.seconds;
   }
-  figures.job = {.search = SearchFigures{.measure = tuning.measure,
-                                         .unit = tuning.unit,
-                                         .output_check = tuning.output_check,
-                                         .tolerance = request.tolerance,
-                                         .ending = search.stop,
-                                         .step_before = tuning.before,
-                                         .step_after = tuning.after,
-                                         .launcher = tuning.has_launcher ? tuning.folder + "/launch.sh" : "",
-                                         .resumed_trials = static_cast<int64_t>(tuning.resumed_trials),
-                                         .step_before_resumed = tuning.resumed_recording,
-                                         .write_guard = tuning.write_guard},
-                 .gpu_hours = gpu_hours(seconds, tuning)};
+  figures.job = {
+      .search = SearchFigures{.measure = tuning.measure,
+                              .unit = tuning.unit,
+                              .output_check = tuning.output_check,
+                              .tolerance =
+                                  std::max(request.tolerance_of(tuning.tiers ? tuning.tiers->kept.value_or(Tier::exact)
+                                                                             : request.allowed),
+                                           spread_allowance * tuning.spread),
+                              .ending = search.stop,
+                              .step_before = tuning.before,
+                              .step_after = tuning.after,
+                              .launcher = tuning.has_launcher ? tuning.folder + "/launch.sh" : "",
+                              .resumed_trials = static_cast<int64_t>(tuning.resumed_trials),
+                              .step_before_resumed = tuning.resumed_recording,
+                              .write_guard = tuning.write_guard,
+                              .spread = tuning.spread,
+                              .search_s = tuning.seconds,
+                              .waited_s = tuning.waited_s,
+                              .tiers = tuning.tiers ? std::optional(tiers_figures(request, tuning)) : std::nullopt},
+      .gpu_hours = gpu_hours(tuning.tiers ? std::max(seconds, tuning.seconds) : seconds, tuning)};
   for (const Decision& each : search.decisions) {
-    figures.job->changes.push_back(
-        {each.change.text(), each.outcome, each.reason, was_tried_before(each.change, tuning), Speedup::of(each.gain)});
+    figures.job->changes.push_back({each.change.text(), each.outcome, each.reason,
+                                    was_tried_before(each.change, tuning), Speedup::of(each.gain), each.tier,
+                                    each.predicted, each.screened});
   }
   return figures;
 }
@@ -167,7 +190,9 @@ Report<Figures> dry_run_report(const JobRequest& request, const JobTuning& tunin
   for (const Change& change : tuning.planned) job.changes.push_back({change.text()});
   std::vector<std::string> notes = tuning.notes;
   if (!request.only_knobs)
-    notes.emplace_back("The findings of the recorded baseline may add changes, and reorder these.");
+    notes.emplace_back(
+        "The baseline's diagnosis may add changes. A PyTorch or JAX job is screened for the tiers' changes instead, in "
+        "a few minutes.");
   const std::string summary =
       fmt::format("Nothing was run. {} would take {} to {} trials, and at most {}{}.", counted(count, "change"),
                   opening_trials + count, most, format_duration(1e3 * seconds),
@@ -181,7 +206,8 @@ Report<Figures> dry_run_report(const JobRequest& request, const JobTuning& tunin
 Report<Figures> report_of(const JobRequest& request, const JobTuning& tuning) {
   Environment environment = environment_of(tuning.trial_context);
   if (tuning.is_dry_run) return dry_run_report(request, tuning, std::move(environment));
-  return make_report(outcome_of(tuning), std::move(environment), figures_of(request, tuning));
+  const Figures figures = figures_of(request, tuning);
+  return make_report(outcome_of(tuning, figures), std::move(environment), figures);
 }
 
 }  // namespace onpar::tune

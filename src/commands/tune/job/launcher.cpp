@@ -2,11 +2,11 @@
 
 #include "base/text.h"
 #include "embedded/binder.h"
-#include "embedded/onpar_prefetch_py.h"
 #include "record/job_module.h"
 #include "system/command_words.h"
 #include "system/files.h"
 #include "tune/job/candidates.h"
+#include "tune/job/catalogue.h"
 #include "tune/stored.h"
 
 namespace onpar::tune {
@@ -61,17 +61,24 @@ std::string launcher_text(const JobRequest& request, const Settings& settings, c
     text += fmt::format("export {0}={1}\"${{{0}:+:${0}}}\"\n", list, shell_word(path));
   };
   Words command = request.command;
+  bool needs_module = false;
   for (const auto& [name, value] : with_baseline(request, settings)) {
     if (name == nccl_setting || name.starts_with("host.")) continue;
+    const JobChange* known = job_change({name, value});
+    if (known != nullptr && !known->xla_flags.empty()) {
+      text += fmt::format("export XLA_FLAGS=\"${{XLA_FLAGS:-}} {}\"\n", known->xla_flags);
+      continue;
+    }
+    needs_module |= is_made_by_module(name) || name == screening_setting;
     if (!contains(variable_for(command, name).value_or(""), "{" + name + "}"))
       command = without_variable(std::move(command), name);
     text += value == unset_value ? fmt::format("unset {}\n", name)
                                  : fmt::format("export {}={}\n", name, script_word(value));
-    if (name == prefetch_setting) put_first("PYTHONPATH", folder + "/python");
     if (name == bind_setting) put_first("LD_PRELOAD", folder + binder_file);
     if (name == bind_setting && !request.root.empty())
       text += fmt::format("export ONPAR_BIND_ROOT={}\n", shell_word(request.root));
   }
+  if (needs_module) put_first("PYTHONPATH", folder + "/python");
   // Last, since its rules were measured under its own variables.
   if (const auto tuning = settings.find(std::string(nccl_setting)); tuning != settings.end())
     text += fmt::format(". {}\n", shell_word(tuning->second + "/env.sh"));
@@ -86,9 +93,7 @@ std::string launcher_text(const JobRequest& request, const Settings& settings, c
 }
 
 Result<void> write_helpers(const std::string& folder) {
-  const std::string python = ONPAR_TRY(make_folder(folder + "/python"));
-  ONPAR_TRY(write_file(python + "/onpar_prefetch.py", embedded::onpar_prefetch_py()));
-  ONPAR_TRY(record::write_python_loader(python));
+  ONPAR_TRY(record::write_changes_module(folder + "/python"));
   return write_file(folder + binder_file, embedded::binder());
 }
 

@@ -15,7 +15,7 @@ std::string filled_in(std::string text, const JobRequest& request, const Setting
 /// script, so the one that is handed over is what was measured. Host settings are not part of it.
 std::string launcher_text(const JobRequest& request, const Settings& settings, const std::string& folder);
 
-/// Writes what binds and prefetches from inside the job.
+/// Writes what makes changes from inside the job.
 Result<void> write_helpers(const std::string& folder);
 
 }  // namespace onpar::tune

@@ -1,6 +1,8 @@
 #include "tune/job/progress.h"
 
+#include "base/text.h"
 #include "system/files.h"
+#include "tune/job/catalogue.h"
 #include "tune/stored.h"
 
 namespace onpar::tune {
@@ -12,6 +14,11 @@ Result<std::optional<Progress>> load_progress(const std::string& folder) {
   for (const Observation& seen : progress.observations) {
     if (seen.cost <= 0 && seen.ending <= Ending::rounded)
       return error("{}: a trial in it is damaged. Remove the file to start anew", path);
+  }
+  for (const Change& change : progress.screened_changes.value_or(std::vector<Change>())) {
+    if (job_change(change) == nullptr)
+      return error("{}: {} is no change of this onpar. Remove the file to start anew", path,
+                   shortened(change.text(), 60));
   }
   return progress;
 }

@@ -21,9 +21,14 @@ struct Progress {
   std::optional<diagnose::StepParts> before;
   std::vector<Change> changes;  ///< In the order chosen at the start, which the memory might not give again.
   std::vector<Observation> observations;
+  std::optional<Tier> allowed;
+  std::optional<std::vector<Change>> screened_changes;
+  std::optional<std::vector<Screening>> screenings;  ///< Set for a job whose steps can be followed.
+  std::optional<std::vector<Trial>> tier_trials;     ///< They come after `observations`.
 
   ONPAR_FIELDS(fingerprint, id, is_finished | as_key("finished"), symptoms, chip, library, before, changes,
-               observations | as_key("trials"))
+               observations | as_key("trials"), allowed | if_set, screened_changes | if_set, screenings | if_set,
+               tier_trials | if_set)
 };
 
 /// Nothing if the folder holds no search.

@@ -57,21 +57,21 @@ bool speaks_of_resuming(std::string_view line) {
          std::ranges::any_of(phrases, [&](const char* phrase) { return contains(line, phrase); });
 }
 
-double relative_difference(double first, double second) {
+double relative_difference(double first, double second, double least_scale = 0) {
   if (first == second || (std::isnan(first) && std::isnan(second))) return 0;
   if (!std::isfinite(first) || !std::isfinite(second)) return unlike;
-  return std::abs(first - second) / std::max(std::abs(first), std::abs(second));
+  return std::abs(first - second) / std::max({std::abs(first), std::abs(second), least_scale});
 }
 
 /// Ranks are ended at different steps, so one list may lack some. What it has must then be in the other.
-double difference_in_step(std::span<const double> fewer, std::span<const double> more) {
+double difference_in_step(std::span<const double> fewer, std::span<const double> more, double least_scale) {
   if (fewer.size() > more.size()) std::swap(fewer, more);
   const size_t missing = more.size() - fewer.size();
   double largest = 0;
   for (size_t index = 0; index < fewer.size(); ++index) {
     double nearest = unlike;
     for (const double other : more.subspan(index, missing + 1))
-      nearest = std::min(nearest, relative_difference(fewer[index], other));
+      nearest = std::min(nearest, relative_difference(fewer[index], other, least_scale));
     largest = std::max(largest, nearest);
   }
   return largest;
@@ -83,9 +83,7 @@ class LogReader {
 
   void take(const Line& line) {
     steps_.take(line);
-    for (const std::string_view setting : {prefetch_setting, bind_setting}) {
-      if (contains(line.text, proof_of(setting))) reading_.proofs.emplace(setting);
-    }
+    if (const std::optional<std::string_view> said = after(line.text, "onpar: ")) take_proof(*said);
     if (!line.ended && request_.steps) return;  // It may stop inside a number.
     const std::string lower = lower_case(line.text);
     reading_.speaks_of_resuming |= speaks_of_resuming(lower);
@@ -107,6 +105,13 @@ class LogReader {
   }
 
  private:
+  void take_proof(std::string_view said) {
+    if (said.starts_with("bound")) reading_.proofs.emplace(bind_setting);
+    const std::string name(said.substr(0, said.find(' ')));
+    if (said.starts_with(name + " is in use")) reading_.proofs.insert(name);
+    if (said.starts_with(name + " steps aside")) reading_.stepped_aside.insert(name);
+  }
+
   void take_metric(std::string_view line) {
     const auto match = request_.metric ? request_.metric->match(line) : std::nullopt;
     if (!match) return;
@@ -170,11 +175,16 @@ double difference_between(const Losses& reference, const Losses& trial, bool cut
   if (reference.empty() != trial.empty() || (!cut && reference.size() != trial.size())) return unlike;
   size_t steps = std::min(reference.size(), trial.size());
   if (cut && steps > 1) --steps;  // The two may hold the last one from different ranks.
+  if (steps == 0) return 0;
+  std::vector<double> sizes;  // Beside a loss that passes through zero, any difference would be large.
+  for (const auto& [step, losses] : reference)
+    sizes.push_back(std::isfinite(losses.front()) ? std::abs(losses.front()) : 0);
+  const double usual = median(sizes);
   double largest = 0;
   auto theirs = trial.begin();
   for (auto ours = reference.begin(); steps > 0; --steps, ++ours, ++theirs) {
     if (ours->first != theirs->first || (!cut && ours->second.size() != theirs->second.size())) return unlike;
-    largest = std::max(largest, difference_in_step(ours->second, theirs->second));
+    largest = std::max(largest, difference_in_step(ours->second, theirs->second, usual));
   }
   return largest;
 }

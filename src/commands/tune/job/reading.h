@@ -22,7 +22,10 @@ struct Reading {
   std::optional<int64_t> first_step;
   bool speaks_of_resuming = false;
   Losses losses;
-  std::set<std::string> proofs;  ///< The settings that said that they acted.
+  std::set<std::string> proofs;         ///< The settings that said that they acted,
+  std::set<std::string> stepped_aside;  ///< or that they could not go on.
+  int64_t stepped_ranks = 0;            ///< Whose steps the module inside the job has timed.
+  std::optional<int64_t> peak_bytes;
 };
 
 Result<Reading> read_trial_log(ByteSource& log, const JobRequest& request);

@@ -7,6 +7,7 @@
 #include "base/result.h"
 #include "base/steps.h"
 #include "joblog/step_pattern.h"
+#include "result/tier.h"
 
 namespace onpar::tune {
 
@@ -35,7 +36,8 @@ struct JobRequest {
   std::optional<joblog::StepPattern> metric;
   std::optional<int64_t> steps;  ///< A trial ends after this many.
   std::string same_output;
-  double tolerance = 0;
+  std::optional<double> tolerance;
+  Tier allowed = Tier::exact;
 
   double budget_s = 1800;
   std::optional<double> trial_timeout_s;
@@ -45,6 +47,12 @@ struct JobRequest {
 
   /// A digest of all that a trial's outcome depends on. A search resumes only if it is unchanged.
   std::string fingerprint;
+
+  /// Whether the user has said how to read a trial, which must then run to its end or to --steps of its log.
+  [[nodiscard]] bool has_own_measure() const { return metric || step_pattern || !same_output.empty(); }
+
+  /// The relative difference that the output may have under a tier.
+  [[nodiscard]] double tolerance_of(Tier tier) const;
 };
 
 }  // namespace onpar::tune

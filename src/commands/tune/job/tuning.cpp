@@ -2,6 +2,8 @@
 
 #include <filesystem>
 
+#include <sched.h>
+
 #include "base/text.h"
 #include "diagnose/request.h"
 #include "system/files.h"
@@ -9,7 +11,7 @@
 #include "tune/job/candidates.h"
 #include "tune/job/launcher.h"
 #include "tune/job/progress.h"
-#include "tune/job/trials.h"
+#include "tune/job/screen.h"
 #include "tune/search_report.h"
 #include "tune/stored.h"
 
@@ -43,7 +45,25 @@ Machine survey(const JobRequest& request, JobTuning& tuning) {
 }
 
 bool can_resume(const std::optional<Progress>& progress, const JobRequest& request) {
-  return progress && !progress->is_finished && progress->fingerprint == request.fingerprint;
+  if (!progress || progress->fingerprint != request.fingerprint) return false;
+  // Every tier of a stepped job has been searched, so another can be kept at once.
+  const bool is_same_tier = progress->allowed.value_or(Tier::exact) == request.allowed;
+  return is_same_tier ? !progress->is_finished : progress->screenings.has_value();
+}
+
+/// The catalogue, with as many loader workers as leave each rank two cores of its own.
+std::vector<Change> changes_to_screen(const JobRequest& request, int64_t ranks) {
+  cpu_set_t cores{};
+  sched_getaffinity(0, sizeof cores, &cores);
+  std::vector<Change> changes;
+  for (const JobChange& known : job_changes()) {
+    Change change = known.change();
+    if (known.name == workers_setting)
+      change.value = std::to_string(std::clamp<int64_t>(CPU_COUNT(&cores) / ranks - 2, 2, 32));
+    if (!variable_for(request.command, change.name) && std::ranges::count(request.knobs, change.name, &Knob::name) == 0)
+      changes.push_back(std::move(change));
+  }
+  return changes;
 }
 
 class JobTuner {
@@ -97,6 +117,7 @@ class JobTuner {
     if (can_resume(saved, request_) && !saved->observations.empty()) {
       progress_ = *std::move(saved);
       tuning_.resumed_trials = progress_.observations.size();
+      progress_.is_finished = false;
       ONPAR_TRY(trials_->recall_first(progress_.observations.front().seconds));
     } else {
       for (const char* name : {"trials", "launch.sh", "host-settings.sh", "result.json", "certificate.json"})
@@ -104,6 +125,7 @@ class JobTuner {
       progress_ = {.fingerprint = request_.fingerprint, .id = new_search_id()};
       ONPAR_TRY(save_progress(tuning_.folder, progress_));
     }
+    progress_.allowed = request_.allowed;
     return write_helpers(tuning_.folder);
   }
 
@@ -163,24 +185,41 @@ class JobTuner {
     }
     std::vector<std::string> symptoms;
     for (const Finding& finding : report->outcome.findings) {
-      if (finding.status <= Status::warn) symptoms.push_back(finding.id);
+      if (finding.status > Status::warn) continue;
+      symptoms.push_back(finding.id);
+      if (finding.id.starts_with("kernel.") && !finding.variant.empty()) symptoms.push_back(finding.variant);
     }
     progress_.symptoms = join(symptoms, " ");
   }
 
+  [[nodiscard]] double usual_trial_s() const {
+    return progress_.observations.empty() ? 0 : progress_.observations.front().seconds;
+  }
+
+  void show_progress(std::string_view doing, const Settings& settings) const {
+    run_context_.show_progress(fmt::format("{} of the budget left, {} {}", format_duration(1e3 * seconds_left()), doing,
+                                           join(texts_of(settings), " ")));
+  }
+
+  /// Nothing if there is no time for it.
+  Result<std::optional<Observation>> new_trial(size_t number, Phase phase, const Settings& settings) {
+    const double closing_recording_s =
+        progress_.before && !trials_->is_stepped() ? usual_trial_s() + recording_extra_s : 0;
+    if (must_stop() || seconds_left() < usual_trial_s() + closing_recording_s) return std::nullopt;
+    show_progress(fmt::format("trial {}: {}", number, name_of(phase)), settings);
+    return trials_->run(number, settings);
+  }
+
   Result<std::optional<Observation>> next_trial(Phase phase, const Settings& settings) {
     const size_t number = ++trial_count_;
-    if (number <= progress_.observations.size()) return progress_.observations[number - 1];
-    const double usual_s = progress_.observations.empty() ? 0 : progress_.observations.front().seconds;
-    const double closing_recording_s = progress_.before ? usual_s + recording_extra_s : 0;
-    if (must_stop() || seconds_left() < usual_s + closing_recording_s) return std::nullopt;
-    run_context_.show_progress(fmt::format("trial {}, {} of the budget left: {} {}", number,
-                                           format_duration(1e3 * seconds_left()), name_of(phase),
-                                           join(texts_of(settings), " ")));
-    std::optional<Observation> seen = ONPAR_TRY(trials_->run(number, settings));
-    if (seen) progress_.observations.push_back(*seen);
-    ONPAR_TRY(save_progress(tuning_.folder, progress_));
-    return seen;
+    if (number > progress_.observations.size()) {
+      const std::optional<Observation> seen = ONPAR_TRY(new_trial(number, phase, settings));
+      if (!seen) return std::nullopt;
+      progress_.observations.push_back(*seen);
+      ONPAR_TRY(save_progress(tuning_.folder, progress_));
+    }
+    trials_->note_spread(settings, progress_.observations[number - 1]);
+    return progress_.observations[number - 1];
   }
 
   /// The recording waits for two trials, which show whether repeating the job would move a checkpoint on.
@@ -191,11 +230,85 @@ class JobTuner {
       repeats = seen && seen->ending == Ending::measured;
     }
     trial_count_ = 0;
-    if (repeats && (!request_.only_knobs || machine_.traits.has_gpu)) record_baseline();
+    JobTraits& traits = machine_.traits;
+    traits.is_stepped = trials_->is_stepped();
+    traits.has_peers = trials_->rank_count() > 1;
+    // The screening diagnoses a stepped job's own code. A recording adds its node and its fabric.
+    const bool needs_recording = traits.is_stepped
+                                     ? traits.has_gpu && (traits.has_peers || traits.has_numa || request_.allow_system)
+                                     : !request_.only_knobs || traits.has_gpu;
+    if (repeats && needs_recording) record_baseline();
     note_trial_context();
-    progress_.changes =
-        candidates(request_, machine_.traits, machine_.host, ONPAR_TRY(memory.all()), tuning_.trial_context);
+    progress_.changes = candidates(request_, traits, machine_.host, ONPAR_TRY(memory.all()), tuning_.trial_context);
     return {};
+  }
+
+  Result<Ladder> screen(const TuningHistory& memory) {
+    std::vector<Change> changes = changes_to_screen(request_, trials_->rank_count());
+    std::vector<Screening>& answers = progress_.screenings ? *progress_.screenings : progress_.screenings.emplace();
+    // The memory may have grown since an earlier call, whose answers must meet the same questions.
+    if (answers.empty()) {
+      order_by_promise(changes, ONPAR_TRY(memory.all()), tuning_.trial_context);
+      std::ranges::stable_partition(changes, [](const Change& it) { return it.value != "blocks"; });
+      progress_.screened_changes = changes;
+    }
+    Screen screen(*trials_, answers.size() + 1);
+    Result<void> state;
+    size_t count = 0;
+    const Screener screener = [&](Question question, const Settings& settings) -> std::optional<Screening> {
+      if (count < answers.size()) return answers[count++];
+      // What has been found is worth nothing without time to confirm it.
+      constexpr double confirming_trials = 6;
+      if (must_stop() || seconds_left() < confirming_trials * usual_trial_s()) return std::nullopt;
+      show_progress(question == Question::diagnosis ? "diagnosing" : "screening", settings);
+      const Result<Screening> answer = screen.ask(question, settings);
+      if (answer && !must_stop()) answers.push_back(*answer);
+      state = answer.and_then([&](const Screening& /*saved*/) { return save_progress(tuning_.folder, progress_); });
+      return state && count < answers.size() ? std::optional(answers[count++]) : std::nullopt;
+    };
+    Ladder ladder = climb(tuning_.search.kept, progress_.screened_changes.value_or(changes), screener);
+    ONPAR_TRY(std::move(state));
+    ONPAR_TRY(screen.close());
+    return ladder;
+  }
+
+  Result<void> search_tiers(const TuningHistory& memory) {
+    const Ladder ladder = ONPAR_TRY(screen(memory));
+    if (!ladder.failure.empty()) {
+      tuning_.unscreened = ladder.failure;
+      return {};
+    }
+    std::vector<Trial>& saved = progress_.tier_trials ? *progress_.tier_trials : progress_.tier_trials.emplace();
+    for (const Trial& trial : saved) trials_->note_spread(trial.settings, trial.observation);
+    std::ranges::copy(saved, std::back_inserter(tuning_.search.trials));
+    tuning_.resumed_trials += saved.size();
+    Result<void> state;
+    const Runner runner = [&](Phase phase, const Settings& settings) {
+      const auto seen = new_trial(tuning_.search.trials.size() + 1, phase, settings);
+      if (seen && *seen) trials_->note_spread(settings, saved.emplace_back(phase, settings, **seen).observation);
+      state = seen.and_then([&](const auto& /*saved*/) { return save_progress(tuning_.folder, progress_); });
+      return state ? *seen : std::nullopt;
+    };
+    const Tiers& tiers = tuning_.tiers.emplace(confirm_tiers(
+        ladder, request_.allowed, [&](Tier tier) { return trials_->tolerance(tier); }, runner, tuning_.search));
+    if (ladder.before) tuning_.before = ladder.before;
+    if (tiers.kept) tuning_.after = tiers.all.at(static_cast<size_t>(*tiers.kept)).rung.parts;
+    std::ranges::set_difference(ladder.findings,
+                                std::set(tuning_.trial_context.symptoms.begin(), tuning_.trial_context.symptoms.end()),
+                                std::back_inserter(tuning_.trial_context.symptoms));
+    return state;
+  }
+
+  void note_withheld() {
+    std::vector<std::string> withheld;
+    Tier highest = Tier::exact;
+    for (const JobChange* each : diagnosed_changes(tuning_.trial_context)) {
+      if (each->tier <= request_.allowed || request_.only_knobs) continue;
+      withheld.push_back(each->change().text());
+      highest = std::max(highest, each->tier);
+    }
+    if (!withheld.empty())
+      tuning_.notes.push_back(fmt::format("--allow {} would also try {}.", name_of(highest), listed(withheld)));
   }
 
   void note_trial_context() {
@@ -206,7 +319,7 @@ class JobTuner {
 
   Result<void> run_search(const TuningHistory& memory) {
     // No change has been tried before the opening trials are over, so until then they can be chosen anew.
-    if (progress_.changes.empty() || std::ssize(progress_.observations) <= 2) {
+    if (!progress_.screenings && (progress_.changes.empty() || std::ssize(progress_.observations) <= 2)) {
       ONPAR_TRY(choose_changes(memory));
     } else {
       tuning_.resumed_recording = progress_.before.has_value();
@@ -214,14 +327,21 @@ class JobTuner {
     note_trial_context();
 
     Result<std::optional<Observation>> last = std::nullopt;
-    tuning_.search = search(progress_.changes, [&](Phase phase, const Settings& settings) {
+    const Runner runner = [&](Phase phase, const Settings& settings) {
       last = next_trial(phase, settings);
       return last.value_or(std::nullopt);
-    });
+    };
+    const bool only_screens = trials_->is_stepped() && progress_.changes.empty();
+    tuning_.search = search(progress_.changes, runner, first_untried, only_screens ? 2 : opening_trials);
     ONPAR_TRY(std::move(last));
     tuning_.before = progress_.before;
-    if (tuning_.before && !tuning_.search.kept.empty() && !must_stop())
-      tuning_.after = split_of(diagnosis("after", tuning_.search.kept));
+    if (trials_->is_stepped()) {
+      if (tuning_.search.stop == Stop::finished) ONPAR_TRY(search_tiers(memory));
+    } else {
+      note_withheld();
+      if (tuning_.before && !tuning_.search.kept.empty() && !must_stop())
+        tuning_.after = split_of(diagnosis("after", tuning_.search.kept));
+    }
     progress_.is_finished = tuning_.search.stop != Stop::cut_short;
     return save_progress(tuning_.folder, progress_);
   }
@@ -232,6 +352,9 @@ class JobTuner {
     tuning_.output_check = trials_->output_check();
     tuning_.write_guard = protection_.extent();
     tuning_.write_guard_gap = protection_.gap();
+    tuning_.spread = trials_->spread();
+    tuning_.seconds = stopwatch_.seconds();
+    tuning_.waited_s = trials_->waited_s();
     tuning_.was_interrupted = run_context_.should_stop();
     const Settings& kept = tuning_.search.kept;
     std::string commands;
@@ -241,6 +364,9 @@ class JobTuner {
       ONPAR_TRY(
           write_script(file("host-settings.sh"), "#!/bin/sh\n# Run as root. A reboot undoes it.\nset -e\n" + commands));
     tuning_.has_launcher = tuning_.search.stop == Stop::finished || !kept.empty();
+    std::error_code ignored;
+    fs::remove(file("certificate.json"), ignored);  // Of what an earlier call kept.
+    fs::remove(file("launch.sh"), ignored);
     if (!tuning_.has_launcher) return {};
     return write_script(file("launch.sh"), launcher_text(request_, kept, tuning_.folder));
   }

@@ -9,6 +9,7 @@
 #include "tune/figures.h"
 #include "tune/history.h"
 #include "tune/job/request.h"
+#include "tune/job/tiers.h"
 
 namespace onpar::tune {
 
@@ -32,6 +33,11 @@ struct JobTuning {
   std::string write_guard;         ///< "full", "partial" or "off".
   std::string write_guard_gap;     ///< Why it is not full.
   std::vector<std::string> notes;
+  double spread = 0;
+  double seconds = 0;
+  double waited_s = 0;
+  std::optional<Tiers> tiers;
+  std::string unscreened;  ///< Why the changes inside a stepped job could not be tried.
 };
 
 /// Lists what would be tried. It runs nothing of the job's, and writes nothing.

@@ -148,9 +148,9 @@ class NcclTuner {
     climb.best.cells.insert(climb.best.cells.end(), climb.heavy.begin(), climb.heavy.end());
     climb.baseline = ONPAR_TRY(time("baseline", climb.best));
     climb.best_cost = heavy_cost(climb, climb.baseline);
-    std::vector<Ladder> ladders = ladders_for(tuning_.network);
+    std::vector<Alternatives> ladders = ladders_for(tuning_.network);
     ladders.insert(ladders.begin(), {recall_(tuning_.network)});
-    for (const Ladder& ladder : ladders) {
+    for (const Alternatives& ladder : ladders) {
       for (Settings values : ladder) {
         if (is_reached(values, climb.best.variables)) continue;
         for (const auto& [name, value] : values) tuning_.tried.push_back({name, value});

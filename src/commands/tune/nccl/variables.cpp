@@ -7,8 +7,8 @@
 namespace onpar::tune {
 namespace {
 
-Ladder rising(const char* name, std::initializer_list<const char*> values) {
-  Ladder ladder;
+Alternatives rising(const char* name, std::initializer_list<const char*> values) {
+  Alternatives ladder;
   for (const char* value : values) ladder.push_back({{name, value}});
   return ladder;
 }
@@ -18,7 +18,7 @@ Settings sockets(const char* threads, const char* each) {
 }
 
 bool is_on_a_ladder(const Change& change, std::string_view network) {
-  for (const Ladder& ladder : ladders_for(network)) {
+  for (const Alternatives& ladder : ladders_for(network)) {
     for (const Settings& rung : ladder) {
       if (rung.contains(change.name) && rung.at(change.name) == change.value) return true;
     }
@@ -28,9 +28,9 @@ bool is_on_a_ladder(const Change& change, std::string_view network) {
 
 }  // namespace
 
-std::vector<Ladder> ladders_for(std::string_view network) {
-  const Ladder buffers = rising("NCCL_BUFFSIZE", {"8388608", "16777216"});
-  const Ladder channels = rising("NCCL_MIN_NCHANNELS", {"32"});
+std::vector<Alternatives> ladders_for(std::string_view network) {
+  const Alternatives buffers = rising("NCCL_BUFFSIZE", {"8388608", "16777216"});
+  const Alternatives channels = rising("NCCL_MIN_NCHANNELS", {"32"});
   if (network == "Socket") {
     Settings both = sockets("2", "2");  // Threads and channels can each be held back by the other.
     both["NCCL_MIN_NCHANNELS"] = "4";

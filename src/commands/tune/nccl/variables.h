@@ -9,10 +9,10 @@
 namespace onpar::tune {
 
 /// Values that rise. The first that does not help ends the climb.
-using Ladder = std::vector<Settings>;
+using Alternatives = std::vector<Settings>;
 
 /// What is worth trying on a network of NCCL's, which is empty within a node.
-std::vector<Ladder> ladders_for(std::string_view network);
+std::vector<Alternatives> ladders_for(std::string_view network);
 
 /// The variables without each in turn, and without any that only qualifies it. No part is empty.
 std::vector<Settings> each_left_out(const Settings& variables);

@@ -238,7 +238,7 @@ ServeTuning plan_serve(const ServeRequest& request) {
       .bounds_token_time = has_gate(load.gates, load::Metric::tpot) || has_gate(load.gates, load::Metric::itl)};
   for (ServerChange& each : request.engine->changes({request.command, request.program}, demand)) {
     if (contains(each.before, "{")) continue;  // It is a knob's.
-    const bool is_allowed = each.tier != Tier::precision || request.allowed == Tier::precision;
+    const bool is_allowed = each.tier != Tier::precision || request.allowed >= Tier::precision;
     (is_allowed ? tuning.changes : tuning.withheld).push_back(std::move(each));
   }
   return tuning;

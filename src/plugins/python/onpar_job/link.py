@@ -18,7 +18,8 @@ _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=
 
 
 def file_for_onpar(name: object) -> str:
-    return f"{os.environ['ONPAR_JOB_SOCKET']}.{os.getpid()}.{name}"
+    """A trial may write only in its own folder, whose path can be too long for a socket."""
+    return f"{os.environ.get('ONPAR_TRIAL') or os.environ['ONPAR_JOB_SOCKET']}.{os.getpid()}.{name}"
 
 
 class Link:

@@ -93,6 +93,25 @@ def _size_of(batch: Any) -> tuple[int, int]:
     return tensor.shape[0], tensor.numel() if is_text else 0
 
 
+def _keep_size_of(result: Any) -> None:
+    """Inference has no loss, so a trial is compared by the mean size of the model's output."""
+    tensor = result if isinstance(result, torch.Tensor) else _first_tensor(result)
+    if type(tensor) is torch.Tensor and tensor.is_floating_point():
+        device.keep_loss(torch.linalg.vector_norm(tensor, 1, dtype=torch.float32) / tensor.numel())
+
+
+class _FirstTokens:
+    """And generate() by the loss of its likeliest tokens. Later ones follow another text after any near tie."""
+
+    left = 3
+
+    def __call__(self, _: Any, scores: Any) -> Any:
+        self.left -= 1
+        if self.left >= 0:
+            device.keep_loss((scores.logsumexp(-1) - scores.amax(-1)).mean())
+        return scores
+
+
 def _is_worker() -> bool:
     return torch.utils.data.get_worker_info() is not None
 
@@ -279,10 +298,12 @@ class _Observer:
             device.noted["autocast"] = str(read("cuda"))[len("torch.") :]
         return arguments[0]
 
-    def after_forward(self, module: Any, _: Any) -> None:
+    def after_forward(self, module: Any, result: Any) -> None:
         self._inside.discard("forward")
         if self.has_optimizer or job.kind not in ("", "forward"):
             return
+        if job.is_trial and not torch.is_grad_enabled():
+            _keep_size_of(result)
         # A job that calls several models in turn has made a step when it is back at the first.
         self._others_steps += 1
         lead = self._first_model() if job.number else None
@@ -298,6 +319,9 @@ class _Observer:
     def generating(self, arguments: Any, keywords: Any) -> Any:
         if self.has_optimizer or not self._outermost("generate"):
             return None
+        if job.is_trial and len(arguments) < 4:
+            processors = sys.modules["transformers.generation.logits_process"].LogitsProcessorList
+            keywords["logits_processor"] = processors([*(keywords.get("logits_processor") or ()), _FirstTokens()])
         prompt = _first_tensor((arguments[1:], keywords))
         repeats_prompt = prompt is not None and not getattr(arguments[0].config, "is_encoder_decoder", False)
         return prompt.shape[-1] if repeats_prompt and not prompt.is_floating_point() else 0

@@ -32,7 +32,10 @@ _RANKS = (
     ("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"),
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"),
 )
-_FLUSH_EVERY_NS = 50_000_000
+# Between two steps the job has pushed our code out of the CPU's caches, so short steps are sent together.
+_FLUSH_EVERY_NS = 100_000_000
+_MOST_PENDING = 256
+_EARLY_STEPS = 13
 _NOTABLE_NS = 1_000_000
 
 
@@ -80,6 +83,9 @@ class Device:
     def wait(self) -> None:
         """Until the device has caught up."""
 
+    def restart_clock(self) -> None:
+        """The next step starts now."""
+
     def place(self) -> dict[str, int]:
         """The rank and world size, if the framework knows them."""
         return {}
@@ -91,6 +97,7 @@ class Device:
 class Job:
     def __init__(self) -> None:
         self.is_on = True
+        self.is_trial = False
         self.device = Device()
         self.link: Link | None = None
         self.orders: dict[str, Callable[[Any], None]] = {"stop_after": self._stop_after}
@@ -205,6 +212,7 @@ class Job:
         now = monotonic_ns()
         is_first = kind != self.kind
         if is_first:
+            self._send_complete()
             self.kind, self.number, self.thread = kind, 0, threading.get_ident()
             self.introduce()
         self.number += self.row.get("covers", 1)
@@ -215,14 +223,14 @@ class Job:
         self._started = now
         self.device.mark(row)
         self._pending.append(row)
-        self._send_complete()
         if is_first or self.number == 10:
             link.send("facts", {name: str(value) for name, value in self.device.facts().items()})
         if self.between_steps:
             for action in list(self.between_steps):
                 if not action(self.number):
                     self.between_steps.remove(action)
-        if now - self._flushed > _FLUSH_EVERY_NS:
+        if now - self._flushed > _FLUSH_EVERY_NS or len(self._pending) > _MOST_PENDING or self.number < _EARLY_STEPS:
+            self._send_complete()
             self.flush()
             self.is_on = link.is_open or self.spans is not None
 
@@ -242,7 +250,7 @@ class Job:
         def stop(number: int) -> bool:
             if number < last or not self.link:
                 return True
-            self._close()
+            self.close_window()
             self.link.send("stopped", True)
             self.flush(5)
             for stream in (sys.stdout, sys.stderr):
@@ -253,7 +261,11 @@ class Job:
 
         self.between_steps.append(stop)
 
-    def _close(self) -> None:
+    def restart_clock(self) -> None:
+        self._started = monotonic_ns()
+        self.device.restart_clock()
+
+    def close_window(self) -> None:
         self.orders.get("close_window", lambda _: None)(None)
         self.settle()
 

@@ -13,7 +13,7 @@ from .steps import Device, Row, job
 from .windows import Window
 
 _LOSS_SLOTS = 4096
-_MEMORY_EVERY_S = 0.02
+_MEMORY_EVERY_S = 0.5
 
 
 def uses_gpu() -> bool:
@@ -67,7 +67,7 @@ class TorchDevice(Device):
         event = spare.pop() if spare else torch.cuda.Event(enable_timing=True)
         event.record(torch.cuda.current_stream(gpu))
         row["event"] = (event, gpu)
-        if row["at_s"] - self._memory_read > _MEMORY_EVERY_S:
+        if row["at_s"] - self._memory_read > _MEMORY_EVERY_S or job.number < 10:
             self._memory_read = row["at_s"]
             self._read_memory(row, gpu)
 
@@ -75,7 +75,6 @@ class TorchDevice(Device):
         try:
             stats = torch._C._cuda_memoryStats(gpu)
         except RuntimeError:  # A pluggable allocator keeps none.
-            self._memory_read = float("inf")
             return
         row["peak_bytes"] = stats["allocated_bytes"]["all"]["peak"]
         counts = {"allocator_retries": stats["num_alloc_retries"], "device_frees": stats["segment"]["all"]["freed"]}
@@ -103,6 +102,11 @@ class TorchDevice(Device):
         for gpu in self._spare:
             torch.cuda.synchronize(gpu)
 
+    def restart_clock(self) -> None:
+        row: Row[str, Any] = {"at_s": 0}
+        self.mark(row)
+        self._before = row.get("event")
+
     def place(self) -> dict[str, int]:
         if not _is_distributed():
             return {}
@@ -125,6 +129,8 @@ class TorchDevice(Device):
                 facts[name + ".allow_tf32"] = getattr(backend, "conv", backend).fp32_precision == "tf32"
         if self._spare:
             facts["chip"] = torch.cuda.get_device_name(next(iter(self._spare)))
+            if job.is_trial:
+                facts["gpu"] = getattr(torch.cuda.get_device_properties(next(iter(self._spare))), "uuid", "")
         if _is_distributed():
             facts["backend"] = torch.distributed.get_backend()
         return {**facts, **self.noted}

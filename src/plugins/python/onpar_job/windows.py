@@ -133,7 +133,7 @@ class Windows:
         self._waiting: list[dict[str, Any]] = []
         self._open: Window | None = None
         self._started: set[tuple[str, int]] = set()
-        job.orders.update(windows=self._take, close_window=self.close)
+        job.orders.update(windows=self._take, open_window=self._open_now, close_window=self.close)
         os.register_at_fork(after_in_child=self._forked)
 
     def _forked(self) -> None:
@@ -142,7 +142,12 @@ class Windows:
     def _take(self, orders: list[dict[str, Any]]) -> None:
         self._waiting = sorted((it for it in orders if it["purpose"] in self.kinds), key=lambda it: it["first"])
         if self._after_step not in job.between_steps:
-            job.between_steps.append(self._after_step)
+            job.between_steps.insert(0, self._after_step)
+
+    def _open_now(self, order: dict[str, Any]) -> None:
+        if order["purpose"] in self.kinds:
+            self._take([])
+            self._start(order)
 
     def _after_step(self, number: int) -> bool:
         if self._open:

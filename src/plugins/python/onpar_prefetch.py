@@ -3,8 +3,8 @@
     for inputs, labels in onpar_prefetch.Prefetcher(loader):
         ...
 
-A Prefetcher's batches arrive on the GPU. After install(), which ONPAR_PREFETCH=on calls, every DataLoader's stay on the
-host, and the job's own `.to(device)` finds its copy made. Either way two batches are on the GPU at a time.
+A Prefetcher's batches arrive on the GPU. Under ONPAR_PREFETCH=on, every DataLoader's stay on the host, and the job's
+own `.to(device)` finds its copy made. Either way two batches are on the GPU at a time.
 """
 
 from __future__ import annotations
@@ -120,7 +120,7 @@ def _datasets_in(dataset: Any) -> list[Any]:
     return [dataset, *(each for part in inner if part is not None for each in _datasets_in(part))]
 
 
-def _position_in(loader: Any) -> str | None:
+def position_in(loader: Any) -> str | None:
     """What may save its place in a checkpoint. That place would be a batch ahead, and a resume would skip the batch."""
     data = torch.utils.data
     if hasattr(loader, "state_dict"):
@@ -139,7 +139,7 @@ def _position_in(loader: Any) -> str | None:
     return None
 
 
-def _state_around(loader: Any) -> list[Any]:
+def state_around(loader: Any) -> list[Any]:
     """What a loader with no workers can move as it draws, and a checkpoint may hold."""
     state: list[Any] = [random.getstate(), torch.get_rng_state().tolist()]
     if numpy := sys.modules.get("numpy"):
@@ -185,7 +185,7 @@ class Prefetcher(Generic[Batch]):
 
     def __iter__(self) -> Iterator[Batch]:
         batches = iter(self._loader)
-        position = _position_in(self._loader)
+        position = position_in(self._loader)
         if position:
             _say(f"a loader is not read ahead, since {position}")
         coming = None
@@ -209,7 +209,8 @@ class Prefetcher(Generic[Batch]):
 class _Route:
     """Where the job sends the tensor at one place in a loader's batches."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_use: Callable[[], None]) -> None:
+        self.on_use = on_use
         self.device: Any = None
         self.is_sound: bool | None = None  # Whether the first copy made ahead was what the job asked for.
 
@@ -247,7 +248,7 @@ class _HostTensor(torch.Tensor):  # type: ignore[misc]
             route.is_sound = torch.equal(arrived, self._plain().to(gpu))
         if not route.is_sound:
             return self
-        _say(f"prefetching to {gpu}")
+        route.on_use()
         return arrived
 
     def to(self, *arguments: Any, **options: Any) -> Any:
@@ -282,8 +283,10 @@ class _HostTensor(torch.Tensor):  # type: ignore[misc]
 class _Ahead:
     """A DataLoader's iterator. The first two batches show what the job sends where, and whether a draw can be seen."""
 
-    def __init__(self, loader: Any, batches: Iterator[Any]) -> None:
+    def __init__(self, loader: Any, batches: Iterator[Any], on_use: Callable[[], None]) -> None:
         self._batches = batches
+        self._on_use = on_use
+        self._has_workers = loader.num_workers > 0
         self._loader = loader
         self._left = len(loader)
         self._routes: dict[int, _Route] = {}
@@ -320,15 +323,15 @@ class _Ahead:
             batch = next(self._batches)
             self._first = _tensors_in(batch)
             return batch
-        has_workers = self._loader.num_workers > 0
-        before = has_workers or _state_around(self._loader)
+        has_workers = self._has_workers
+        before = has_workers or state_around(self._loader)
         batch = next(self._batches)
         first, second = (
             {tensor.data_ptr() for tensor in tensors if _is_on_host(tensor)} - {0}
             for tensors in (self._first, _tensors_in(batch))
         )
         self._first = []
-        self._draws_unseen = not first & second and before == (has_workers or _state_around(self._loader))
+        self._draws_unseen = not first & second and before == (has_workers or state_around(self._loader))
         if not self._draws_unseen:
             _say("a loader is left alone, since a draw moves random numbers or a counter, or reuses a buffer")
         return batch
@@ -337,23 +340,18 @@ class _Ahead:
         places = itertools.count()
 
         def wrap(tensor: Any) -> Any:
-            route = self._routes.setdefault(next(places), _Route())
+            route = self._routes.setdefault(next(places), _Route(self._on_use))
             is_plain = type(tensor) is torch.Tensor and not tensor.requires_grad and not tensor.is_inference()
             return _HostTensor.on(route, tensor, is_ahead) if is_plain and _is_on_host(tensor) else tensor
 
         return _map_tensors(wrap, batch)
 
 
-def install() -> None:
-    """Prefetches from every DataLoader that can be read one batch ahead without the job seeing it."""
-    plain = torch.utils.data.DataLoader.__iter__
-
-    def ahead(loader: Any) -> Any:
-        if torch.utils.data.get_worker_info() is not None or torch.is_inference_mode_enabled():
-            return plain(loader)
-        if position := _position_in(loader):
-            _say(f"a loader is left alone, since {position}")
-            return plain(loader)
-        return _Ahead(loader, plain(loader))
-
-    torch.utils.data.DataLoader.__iter__ = ahead
+def ahead(loader: Any, plain: Callable[[Any], Iterator[Any]], on_use: Callable[[], None]) -> Iterator[Any]:
+    """The batches of plain(loader), read one ahead if the job cannot see that."""
+    if torch.is_inference_mode_enabled():
+        return plain(loader)
+    if position := position_in(loader):
+        _say(f"a loader is left alone, since {position}")
+        return plain(loader)
+    return _Ahead(loader, plain(loader), on_use)
