@@ -5,7 +5,7 @@ search    Tunes each unedited job with every tier allowed. They run side by side
 time      Times each job plain, compiled, as its twin and under launch.sh, by the lines that the job prints. All warm
           up side by side and are stopped, and then each has the machine to itself.
 
-$ONLY names the jobs to run. It needs about 16 cores and 130 GB on the GPU, and exits 1 if a target is missed.
+$ONLY names the jobs to run. It needs about 16 cores and 80 GB on the GPU, and exits 1 if a target is missed.
 """
 
 import contextlib
@@ -30,7 +30,7 @@ ONPAR = os.environ.get("ONPAR") or shutil.which("onpar") or str(ROOT / "build/on
 TWO_RANKS = "-m torch.distributed.run --standalone --nproc-per-node=2"
 STEP_LINE = re.compile(r"^iter (\d+)|^Epoch: \[0\]\[ *(\d+)")
 WAYS = ("plain", "compiled", "twin", "tuned")
-JOBS_AT_A_TIME = 4
+JOBS_AT_A_TIME = 3
 
 
 @dataclass
@@ -51,8 +51,8 @@ JOBS = {
     ),
     "trainer": Job("trainer.py"),
     "lightning": Job("lightning_vit.py"),
-    "lora": Job("lora.py --steps 20000 --no-tf32", "--tf32 --bf16 --fused --compile"),
-    "unet": Job("unet.py --steps 20000 --no-bf16", "--tf32 --bf16 --sdpa --channels-last --fused --compile"),
+    "lora": Job("lora.py --steps 20000 --batch 4 --no-tf32", "--tf32 --bf16 --fused --compile"),
+    "unet": Job("unet.py --steps 20000 --batch 24 --no-bf16", "--tf32 --bf16 --sdpa --channels-last --fused --compile"),
     "generate": Job("generating.py", warm_steps=4),
     "ddp": Job(f"{TWO_RANKS} accumulating.py", warm_steps=4),
     "small-gpt": Job("small_gpt.py"),
@@ -146,6 +146,7 @@ def main(folder: Path, parts: list[str]) -> int:
         with ThreadPoolExecutor(len(names)) as pool:
             list(pool.map(lambda name: search(folder, name), names))
     times: dict[str, dict[str, float]] = {}
+    names = [name for name in names if (folder / name / "launch.sh").exists()]
     for first in range(0, len(names), JOBS_AT_A_TIME) if "time" in parts else ():
         times |= timed(folder, names[first : first + JOBS_AT_A_TIME])
         (folder / "times.json").write_text(json.dumps(times))

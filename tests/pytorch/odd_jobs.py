@@ -1,4 +1,4 @@
-"""Training loops that a CUDA graph of the model would get wrong. Each prints its losses, and runs with fresh switches."""
+"""Training loops that a CUDA graph of the model would get wrong. Each prints its losses."""
 
 import json
 import random
@@ -35,6 +35,12 @@ class Skipping(Net):
 class Branching(Net):
     def forward(self, x):
         return super().forward(x if x.sum().item() > 0 else -x)
+
+
+class Waiting(Net):
+    def forward(self, x):
+        torch.cuda.synchronize()
+        return super().forward(x)
 
 
 class Holding(Net):
@@ -90,8 +96,20 @@ def growing(net, x, step):
     return net(x.repeat(1 + step // 3, 1))["first"]
 
 
-LOOPS = (plain, annealed, rescaled, frozen_later, another_loss_later, two_views, backward_twice, gradient_penalty, growing)
-for kind, loss_of in [(Net, it) for it in LOOPS] + [(it, plain) for it in (Counting, Skipping, Branching, Holding)]:
+LOOPS = (
+    plain,
+    annealed,
+    rescaled,
+    frozen_later,
+    another_loss_later,
+    two_views,
+    backward_twice,
+    gradient_penalty,
+    growing,
+)
+for kind, loss_of in [(Net, it) for it in LOOPS] + [
+    (it, plain) for it in (Counting, Skipping, Branching, Waiting, Holding)
+]:
     if changes := sys.modules.get("onpar_changes"):
         changes.switches.acted.clear()
         changes.switches.aside.clear()
@@ -104,4 +122,6 @@ for kind, loss_of in [(Net, it) for it in LOOPS] + [(it, plain) for it in (Count
         losses[-1].backward()
         optimizer.step()
         optimizer.zero_grad(set_to_none=False)
-    print(json.dumps([kind.__name__, loss_of.__name__, net.layers[1].running_mean.tolist(), [it.item() for it in losses]]))
+    print(
+        json.dumps([kind.__name__, loss_of.__name__, net.layers[1].running_mean.tolist(), [it.item() for it in losses]])
+    )

@@ -45,7 +45,9 @@ class Changes(unittest.TestCase):
                 self.assertEqual(ours.get(key), plain.get(key), key)
             self.assertEqual(ours["resumed_batches"], ours["later_batches"])
             for key in ("losses", "evaluation", "later_losses", "resumed_losses"):
-                torch.testing.assert_close(ours[key], plain[key], rtol=tolerance, atol=0, msg=lambda it, key=key: key + it)
+                torch.testing.assert_close(
+                    ours[key], plain[key], rtol=tolerance, atol=0, msg=lambda it, key=key: key + it
+                )
             self.assertEqual(ours["weights"], ranks[0]["weights"])
 
     def test_workers_and_the_collector_and_the_allocator(self):
@@ -106,7 +108,7 @@ class OddJobs(unittest.TestCase):
     def test_under_graphs(self):
         said = self.same("odd_jobs.py", "ONPAR_GRAPHS=on")
         self.assertEqual(said.count("is in use"), 9, said)
-        self.assertEqual(said.count("steps aside"), 5, said)
+        self.assertEqual(said.count("steps aside"), 6, said)
 
     def test_a_call_that_fails_is_made_again_without_the_change(self):
         script = """

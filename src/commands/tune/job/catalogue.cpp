@@ -19,6 +19,8 @@ constexpr auto all_changes = std::to_array<JobChange>({
      "DataLoader(..., pin_memory=True)"},
     {"ONPAR_ASYNC_COPY", "on", Tier::exact, Kind::host, "gpu", "step.host-sync step.pageable-copy",
      "batch.to(device, non_blocking=True)"},
+    {"ONPAR_NO_NAN_FILTER", "on", Tier::exact, Kind::host, "gpu nan_filter", "step.host-sync",
+     "TrainingArguments(..., logging_nan_inf_filter=False)"},
     {"ONPAR_FSDP_PREFETCH", "on", Tier::exact, Kind::host, "fsdp", "step.exposed-comm",
      "for block, following in itertools.pairwise(blocks): block.set_modules_to_forward_prefetch([following])"},
     {"ONPAR_DDP_BUCKETS", "100", Tier::exact, Kind::start, "ddp", "step.exposed-comm",

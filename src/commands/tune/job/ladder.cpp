@@ -34,6 +34,7 @@ struct Point {
   Screening seen;
   std::optional<StepDiagnosis> diagnosis;
   double diagnosed_at_ms = 0;
+  Settings diagnosed_with;
 
   [[nodiscard]] double ms() const { return seen.pace.ms; }
 
@@ -55,27 +56,30 @@ struct Candidate {
   const JobChange* known = nullptr;
   Decision decision;
   double decided_at_ms = 0;
+  bool has_just_won = false;
 };
 
-double total_of(const std::map<std::string, double>& gains, const JobChange& known) {
-  double total = 0;
+/// Their gains overlap, so they are not added up.
+double largest_of(const std::map<std::string, double>& gains, const JobChange& known) {
+  double largest = 0;
   for (const std::string_view cure : words(known.cures)) {
-    if (const auto found = gains.find(std::string(cure)); found != gains.end()) total += found->second;
+    if (const auto found = gains.find(std::string(cure)); found != gains.end())
+      largest = std::max(largest, found->second);
   }
-  return total;
+  return largest;
 }
 
 std::optional<double> predicted_at(const Point& point, const JobChange& known) {
   if (!point.diagnosis || point.diagnosis->gain_ms.empty() || known.cures.empty()) return std::nullopt;
   const double step_ms = point.diagnosis->step_ms;
-  return step_ms / std::max(step_ms - total_of(point.diagnosis->gain_ms, known), 0.02 * step_ms);
+  return step_ms / std::max(step_ms - largest_of(point.diagnosis->gain_ms, known), 0.02 * step_ms);
 }
 
 /// Whether it would shorten the kernels of a step that the host limits, and so win once the host is out of the way.
 bool is_hidden_by_host(const Point& point, const JobChange& known) {
   return known.kind == Kind::kernels && point.diagnosis && point.idle_share() > waiting_share &&
          (known.name == "ONPAR_BF16" ||
-          total_of(point.diagnosis->saved_ms, known) > 0.03 * point.diagnosis->parts.compute_ms.value_or(0));
+          largest_of(point.diagnosis->saved_ms, known) > 0.03 * point.diagnosis->parts.compute_ms.value_or(0));
 }
 
 /// Why it cannot help here, or nothing.
@@ -90,12 +94,14 @@ std::string_view objection_to(const Point& point, const Candidate& candidate) {
   if (known.kind == Kind::pauses) return pace.gc_ms < 2 * least_share * pace.ms ? "collections take no time" : "";
   if (!point.diagnosis) return "";
   if (known.kind == Kind::graphs) return point.idle_share() < 0.03 ? "the GPU is never idle" : "";
+  if (known.name == "ONPAR_CUDNN_BENCHMARK" && point.diagnosis->convolution_ms < 0.25 * pace.ms)
+    return "convolutions take little of the step";
   if (known.kind == Kind::compile || known.cures.empty() || known.name == "ONPAR_KEEP_CACHE") return "";
   // These also save the host's time, which a replay of the kernels does not show.
   const bool spares_host = known.name == "ONPAR_FUSED_OPTIMIZER" || known.name == "ONPAR_BF16";
   if (spares_host && point.idle_share() > waiting_share) return "";
   const StepDiagnosis& found = *point.diagnosis;
-  const double most_ms = std::max(total_of(found.gain_ms, known), total_of(found.saved_ms, known));
+  const double most_ms = std::max(largest_of(found.gain_ms, known), largest_of(found.saved_ms, known));
   const bool is_named = std::ranges::any_of(words(known.cures), [&](std::string_view cure) {
     return found.gain_ms.empty() && found.findings.contains(std::string(cure));
   });
@@ -126,7 +132,7 @@ class Climber {
         Point top = finished(eager);
         if (top.settings != best.settings && top.ms() * least_gain < best.ms()) {
           best = std::move(top);
-          best.diagnosed_at_ms = 0;
+          if (best.diagnosed_with != best.settings) best.diagnosed_at_ms = 0;
           diagnose(best);
         }
       }
@@ -135,7 +141,8 @@ class Climber {
                                  best.diagnosis ? std::optional(best.diagnosis->parts) : std::nullopt};
     }
     for (Candidate& candidate : candidates_) {
-      if (candidate.decision.outcome == ChangeOutcome::untried && !ladder_.is_cut_short) continue;  // Its twin was taken.
+      if (candidate.decision.outcome == ChangeOutcome::untried && !ladder_.is_cut_short)
+        continue;  // Its twin was taken.
       if (fits(candidate)) ladder_.decisions.push_back(std::move(candidate.decision));
     }
     return std::move(ladder_);
@@ -150,7 +157,10 @@ class Climber {
   }
 
   void diagnose(Point& point) {
-    if (point.diagnosed_at_ms > 0 && point.ms() > diagnose_again_at * point.diagnosed_at_ms) return;
+    const bool is_current =
+        point.diagnosed_with == point.settings || point.ms() > diagnose_again_at * point.diagnosed_at_ms;
+    if (point.diagnosed_at_ms > 0 && is_current) return;
+    point.diagnosed_with = point.settings;
     point.diagnosis = ask(Question::diagnosis, point.settings).diagnosis;
     point.diagnosed_at_ms = point.ms();
   }
@@ -168,7 +178,7 @@ class Climber {
     if (candidate.known->kind >= Kind::compile) return true;
     if (decision.outcome == ChangeOutcome::untried) return true;
     const bool is_costly = candidate.known->kind == Kind::start && decision.outcome == ChangeOutcome::no_gain;
-    return !is_costly && decision.outcome != ChangeOutcome::rejected &&
+    return !is_costly && decision.outcome != ChangeOutcome::rejected && decision.reason != nothing_to_act_on &&
            point.ms() < try_again_at * candidate.decided_at_ms;
   }
 
@@ -188,7 +198,7 @@ class Climber {
       }
       if (next == nullptr) return;
       const bool may_win_later = is_hidden_by_host(point, *next->known);
-      if (std::optional<Point> changed = tried(point, *next); next->decision.outcome == ChangeOutcome::kept) {
+      if (std::optional<Point> changed = tried(point, *next); next->has_just_won) {
         point = *std::move(changed);
       } else if (changed && may_win_later) {
         hidden_.insert({next->decision.change.name, next->decision.change.value});
@@ -209,8 +219,7 @@ class Climber {
         if (kind == Kind::graphs) diagnose(point);
         // Graphs may yet free a compiled model that the host limits.
         std::optional<Point> changed = tried(point, candidate);
-        if (changed && (kind == Kind::compile || candidate.decision.outcome == ChangeOutcome::kept))
-          point = *std::move(changed);
+        if (changed && (kind == Kind::compile || candidate.has_just_won)) point = *std::move(changed);
         if (point.ms() * least_gain < best.ms()) best = point;
       }
     }
@@ -228,12 +237,13 @@ class Climber {
     Decision& decision = candidate.decision;
     const std::string_view objection = objection_to(point, candidate);
     candidate.decided_at_ms = point.ms();
+    candidate.has_just_won = false;
     if (!objection.empty()) {
       if (!decision.screened)
         std::tie(decision.outcome, decision.reason) = std::pair(ChangeOutcome::ruled_out, objection);
-      if (decision.outcome == ChangeOutcome::kept) decision.outcome = ChangeOutcome::no_gain;
       return std::nullopt;
     }
+    const Decision earlier = decision;
     decision = {.change = decision.change,
                 .outcome = ChangeOutcome::undecided,
                 .tier = decision.tier,
@@ -246,6 +256,9 @@ class Climber {
     decision.outcome = is_faster          ? ChangeOutcome::kept
                        : changed.ms() > 0 ? ChangeOutcome::no_gain
                                           : ChangeOutcome::rejected;
+    if (decision.reason == nothing_to_act_on) decision.outcome = ChangeOutcome::ruled_out;
+    candidate.has_just_won = is_faster;
+    if (!is_faster && earlier.outcome == ChangeOutcome::kept) decision = earlier;  // It won in a lower tier.
     return changed.ms() > 0 ? std::optional(std::move(changed)) : std::nullopt;
   }
 
@@ -267,9 +280,10 @@ class Climber {
       decision.screened = gain;
       if (known.kind == Kind::start) return gain > least_gain_across_processes;
       if (gain > (look == 0 ? plain_gain : 1.05) && std::ranges::min(gains) > 1) return true;
-      if (gain < (look == 0 ? 0.98 : 1.005)) return false;
+      const bool was_expected = decision.predicted > 1.05;
+      if (gain < (look > 0 ? 1.005 : was_expected ? 0.7 : 0.98)) return false;
     }
-    return median(gains) > least_gain && std::ranges::min(gains) > 1;
+    return median(gains) > (std::ranges::min(gains) > 1 ? least_gain : 1.05);
   }
 
   const Screener& screener_;

@@ -17,6 +17,7 @@
 namespace onpar::tune {
 
 inline constexpr size_t tier_count = 4;
+inline constexpr std::string_view nothing_to_act_on = "it found nothing to act on";
 
 /// Of a few profiled steps. The maps are by the id of a finding or the name of a remedy.
 struct StepDiagnosis {
@@ -25,8 +26,9 @@ struct StepDiagnosis {
   std::map<std::string, double> gain_ms;   ///< By the replay. Empty if it is not sound.
   std::map<std::string, double> saved_ms;  ///< Of the kernels' time, even if the step would not be shorter.
   std::set<std::string> findings;
+  double convolution_ms = 0;
 
-  ONPAR_FIELDS(parts, step_ms, gain_ms, saved_ms, findings)
+  ONPAR_FIELDS(parts, step_ms, gain_ms, saved_ms, findings, convolution_ms)
 };
 
 enum class Question { short_time, long_time, diagnosis };

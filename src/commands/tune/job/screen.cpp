@@ -43,6 +43,8 @@ std::optional<StepDiagnosis> diagnosis_of(const std::vector<std::string>& traces
   }
   for (const trace::KernelFix& fix : run.efficiency ? run.efficiency->fixes : std::vector<trace::KernelFix>())
     found.saved_ms[std::string(name_of(fix.remedy))] = fix.saved_ms;
+  for (const auto& each : run.efficiency ? run.efficiency->operators : decltype(run.efficiency->operators)())
+    found.convolution_ms += each.family == trace::Family::convolution ? each.ms : 0;
   if (!run.replay || !run.replay->is_sound) return found;
   found.step_ms = run.replay->measured_ms - run.replay->profiler_ms.value_or(0);
   for (const trace::PricedFix& fix : run.replay->fixes)
@@ -62,7 +64,7 @@ std::set<std::string> traits_of(const LiveJob& job) {
 std::string failure_in(const record::ChangesReport& report, const Settings& settings) {
   for (const auto& [name, value] : settings) {
     if (const auto aside = report.aside.find(name); aside != report.aside.end()) return aside->second;
-    if (is_made_by_module(name) && !report.acted.contains(name)) return "it found nothing to act on";
+    if (is_made_by_module(name) && !report.acted.contains(name)) return std::string(nothing_to_act_on);
   }
   return "";
 }
@@ -99,7 +101,8 @@ std::optional<Screening> Screen::timed(Question question, const Settings& settin
   const size_t first = job.rows().size() + static_cast<size_t>(stretch.unseen);
   const bool is_whole = job.advance({.steps = stretch.steps(), .settings = settings});
   // A job that is shorter than the stretch gives what it has.
-  const std::optional<Pace> pace = pace_of(std::span(job.rows()).subspan(std::min(first, job.rows().size())));
+  const std::optional<Pace> pace =
+      undisturbed_pace_of(std::span(job.rows()).subspan(std::min(first, job.rows().size())));
   if (!is_whole && (!pace || first > static_cast<size_t>(settling_steps + stretch.unseen))) return std::nullopt;
   seen.traits = traits_of(job);
   seen.failure = pace ? failure_in(job.changes(), settings) : "its steps were all checkpoints or evaluation";
@@ -108,12 +111,15 @@ std::optional<Screening> Screen::timed(Question question, const Settings& settin
 }
 
 std::optional<Screening> Screen::diagnosed() {
-  constexpr int64_t steps = 4;
   LiveJob& job = *running_->job;
+  const int64_t steps = job.rows().back().ms > 150 ? 3 : 4;
   const record::WindowOrder window{.purpose = recording::Purpose::operators, .steps = steps};
   if (!job.advance({.steps = steps, .settings = switched_, .window = window})) return std::nullopt;
   has_no_profile_ = job.traces().empty();
   Screening seen{.diagnosis = has_no_profile_ ? std::nullopt : diagnosis_of(job.traces())};
+  // A window that the job cut short, as by capturing a graph, holds only part of a step.
+  const auto shortest = std::ranges::min(std::span(job.rows()).last(steps), {}, &recording::StepRow::ms);
+  if (seen.diagnosis && seen.diagnosis->step_ms < 0.3 * shortest.ms) seen.diagnosis.reset();
   for (const std::string& trace : job.traces()) unlink(trace.c_str());
   return seen;
 }

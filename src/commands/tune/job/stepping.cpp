@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/statistics.h"
 #include "base/text.h"
 #include "tune/job/catalogue.h"
 
@@ -25,7 +26,20 @@ std::optional<Pace> pace_of(std::span<const recording::StepRow> rows) {
   return Pace{total.ms / count, total.loader_ms / count, total.gc_ms / count};
 }
 
-Stretch short_stretch(double step_ms) { return {.timed = std::clamp<int64_t>(steps_in(250, step_ms), 3, 25)}; }
+std::optional<Pace> undisturbed_pace_of(std::span<const recording::StepRow> rows) {
+  if (rows.empty()) return std::nullopt;
+  std::vector<double> times;
+  std::ranges::transform(rows, std::back_inserter(times), &recording::StepRow::ms);
+  const double usual_ms = 1.05 * median(times);
+  LiveJob::Rows clipped(rows.begin(), rows.end());
+  for (recording::StepRow& row : clipped)
+    row.ms = std::min(row.ms, usual_ms + row.loader_ms + row.gc_ms + row.compile_ms);
+  return pace_of(clipped);
+}
+
+Stretch short_stretch(double step_ms) {
+  return {.timed = std::clamp<int64_t>(steps_in(250, step_ms), step_ms > 300 ? 3 : 5, 25)};
+}
 
 Stretch long_stretch(double step_ms, int64_t workers) {
   const int64_t fewest = std::clamp<int64_t>(steps_in(20'000, step_ms), 3, 14);

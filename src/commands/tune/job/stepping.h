@@ -24,6 +24,9 @@ struct Pace {
 /// Leaves out checkpoints, evaluation, and compiling that does not recur. Nothing if under two steps remain.
 std::optional<Pace> pace_of(std::span<const recording::StepRow> rows);
 
+/// The same without what delays single steps for no known cause, such as another process. It is for choosing alone.
+std::optional<Pace> undisturbed_pace_of(std::span<const recording::StepRow> rows);
+
 struct Stretch {
   int64_t unseen =
       1;  ///< The first step after a wait starts with an empty queue on the GPU, and a full one of batches.

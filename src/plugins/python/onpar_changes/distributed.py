@@ -108,7 +108,9 @@ def _take_over_ddp() -> None:
             return plain_forward(model, *arguments, **options)
         switches.act("NO_SYNC")
         with model.no_sync():
-            return plain_forward(model, *arguments, **options)
+            result = plain_forward(model, *arguments, **options)
+        model.require_forward_param_sync = True  # Buffers are still broadcast as often as they were.
+        return result
 
     kind.__init__, kind.forward = init, forward
     sys.modules["torch.optim.optimizer"].register_optimizer_step_pre_hook(_before_step)

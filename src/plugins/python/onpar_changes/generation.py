@@ -14,6 +14,7 @@ from . import host, models, optimizers
 from .switches import AfterImport, switches
 
 _narrow_weights: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
+_caches: weakref.WeakKeyDictionary[Any, tuple[Any, int, Any]] = weakref.WeakKeyDictionary()
 _traits: set[str] = set()
 
 
@@ -33,6 +34,32 @@ def _in_bf16(model: Any) -> Iterator[None]:
     finally:
         for parameter, data in zip(parameters, wide):  # noqa: B905
             parameter.data = data
+
+
+@contextlib.contextmanager
+def _with_one_cache(model: Any, options: dict[str, Any]) -> Iterator[None]:
+    """A new cache has new addresses, for which the CUDA graphs are recorded again."""
+    make = getattr(model, "_prepare_static_cache", None)
+    config = options.get("generation_config") or model.generation_config
+    is_handed_out = options.get("return_dict_in_generate", config.return_dict_in_generate)
+    if make is None or is_handed_out or model.config.is_encoder_decoder or not switches.is_on("COMPILE"):
+        yield
+        return
+
+    def reused(**sizes: Any) -> Any:
+        form = (sizes["batch_size"], model.dtype, model.device, torch.is_inference_mode_enabled())
+        known_form, length, cache = _caches.get(model, (None, 0, None))
+        if known_form == form and sizes["max_cache_len"] <= length:
+            cache.reset()
+            return cache
+        _caches[model] = (form, sizes["max_cache_len"], make(**sizes))
+        return _caches[model][2]
+
+    vars(model)["_prepare_static_cache"] = reused
+    try:
+        yield
+    finally:
+        del vars(model)["_prepare_static_cache"]
 
 
 def _changed(model: Any, options: dict[str, Any]) -> list[str]:
@@ -59,7 +86,7 @@ def _take_over(utilities: Any) -> None:
             if not names:
                 return plain(model, *arguments, **options)
             try:
-                with _in_bf16(model) if "BF16" in names else contextlib.nullcontext():
+                with _in_bf16(model) if "BF16" in names else contextlib.nullcontext(), _with_one_cache(model, options):
                     cache = {"cache_implementation": "static"} if "COMPILE" in names else {}
                     result = plain(model, *arguments, **options, **cache)
                 for name in names:

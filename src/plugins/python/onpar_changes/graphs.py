@@ -7,6 +7,7 @@ may keep them, and may accumulate gradients.
 from __future__ import annotations
 
 import contextlib
+import gc
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -73,20 +74,41 @@ def _stand_ins(model: Any, parameters: list[Any]) -> Iterator[list[Any]]:
             table[name] = parameter
 
 
+def _mend_after_spoilt_capture(pool: Any) -> None:
+    """PyTorch leaves its allocator and its random generator believing that the capture goes on."""
+    with contextlib.suppress(RuntimeError):
+        torch._C._cuda_endAllocateToPool(torch.cuda.current_device(), pool)
+    with torch.cuda.graph(torch.cuda.CUDAGraph(), capture_error_mode="thread_local"):
+        torch.zeros(1, device="cuda")
+
+
 @contextlib.contextmanager
-def _capturing(graph: Any, pool: Any = None) -> Iterator[None]:
-    """A wait for the GPU becomes a Python error, before it reaches CUDA and spoils the stream."""
-    mode = torch.cuda.get_sync_debug_mode()
-    with torch.cuda.graph(graph, pool=pool, capture_error_mode="thread_local"):
-        torch._C._cuda_set_sync_debug_mode(2)
-        try:
-            yield
-        except RuntimeError as error:
-            if "synchronizing" in str(error):
-                raise Unfit("the model waits for the GPU, as .item() does") from error
-            raise
-        finally:
-            torch._C._cuda_set_sync_debug_mode(mode)
+def _capturing(graph: Any, pool: Any) -> Iterator[None]:
+    """A wait for the GPU becomes a Python error before it spoils the capture. So would collecting an older graph."""
+    mode, collects, stream = torch.cuda.get_sync_debug_mode(), gc.isenabled(), torch.cuda.current_stream()
+    gc.disable()
+    try:
+        with torch.cuda.graph(graph, pool=pool, capture_error_mode="thread_local"):
+            torch._C._cuda_set_sync_debug_mode(2)
+            try:
+                yield
+            finally:
+                torch._C._cuda_set_sync_debug_mode(mode)
+    except RuntimeError as error:
+        if "synchronizing" in str(error):
+            raise Unfit("the model waits for the GPU, as .item() does") from error
+        torch.cuda.set_stream(stream)
+        _mend_after_spoilt_capture(pool)
+        raise
+    finally:
+        if collects:
+            gc.enable()
+
+
+def _copy_of(tensor: Any) -> Any:
+    """With the same strides, or a compiled model would compile again."""
+    copy = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device=tensor.device)
+    return copy.copy_(tensor.detach()).requires_grad_(tensor.requires_grad)
 
 
 class _Pass:
@@ -101,13 +123,14 @@ class _Capture:
         self.model, self.call, self.autocast = model, call, _autocast_type()
         self.state = PythonState(model)
         self.parameters = [it for it in model.parameters() if it.requires_grad and torch.is_grad_enabled()]
-        self.inputs = [it.detach().clone().requires_grad_(it.requires_grad) for it in _tensors(leaves)]
+        self.inputs = [_copy_of(it) for it in _tensors(leaves)]
+        self.pool = torch.cuda.graph_pool_handle()
         self.given = [self.inputs[0] if isinstance(it, torch.Tensor) else it for it in leaves], layout
         self.forward, self.backward = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
         self.latest: Callable[[], _Pass | None] = lambda: None
         arguments, options = _with_tensors(leaves, self.inputs, layout)
         with _stand_ins(model, self.parameters) as parameters:
-            with _capturing(self.forward):
+            with _capturing(self.forward, self.pool):
                 result, self.result_layout = pytree.tree_flatten(call(*arguments, **options))
             outputs, sources = _tensors(result), [*self.inputs, *parameters]
             self.is_differentiable = [output.requires_grad for output in outputs]
@@ -121,7 +144,7 @@ class _Capture:
 
     def _capture_backward(self, outputs: list[Any], sources: list[Any]) -> None:
         places = [place for place, source in enumerate(sources) if source.requires_grad]
-        with torch.autocast("cuda", enabled=False), _capturing(self.backward, self.forward.pool()):
+        with torch.autocast("cuda", enabled=False), _capturing(self.backward, self.pool):
             gradients = torch.autograd.grad(
                 [outputs[place] for place in self.output_gradients],
                 [sources[place] for place in places],

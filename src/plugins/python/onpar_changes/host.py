@@ -1,4 +1,4 @@
-"""PyTorch's global flags, the garbage collector, the allocator's cache, and copies that wait for the GPU."""
+"""PyTorch's global flags, the garbage collector, the allocator's cache, and needless waits for the GPU."""
 
 from __future__ import annotations
 
@@ -107,15 +107,32 @@ def _watch_streams() -> None:
     torch.cuda.StreamContext.__enter__ = enter
 
 
+def _watch_trainer(module: Any) -> None:
+    """The Hugging Face Trainer reads each loss back, only to hide a NaN from its log."""
+    plain = module.Trainer.training_step
+
+    @functools.wraps(plain)
+    def training_step(trainer: Any, *arguments: Any, **options: Any) -> Any:
+        if trainer.args.logging_nan_inf_filter or "nan_filter" in _seen:
+            _seen.add("nan_filter")
+            trainer.args.logging_nan_inf_filter = not switches.is_on("NO_NAN_FILTER")
+            switches.act("NO_NAN_FILTER") if switches.is_on("NO_NAN_FILTER") else None
+        return plain(trainer, *arguments, **options)
+
+    module.Trainer.training_step = training_step
+
+
 def _traits() -> Iterator[str]:
     yield from _seen
     if torch.cuda.is_initialized():
         yield "gpu"
 
 
-def install(_: AfterImport) -> None:
+def install(after_import: AfterImport) -> None:
     switches.traits.append(_traits)
     if switches.may_want("KEEP_CACHE"):
         _keep_cache()
+    if switches.may_want("NO_NAN_FILTER"):
+        after_import("transformers.trainer", _watch_trainer)
     if switches.may_want("ASYNC_COPY"):
         _watch_streams()

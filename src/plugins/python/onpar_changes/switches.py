@@ -11,7 +11,7 @@ from typing import Any
 AfterImport = Callable[[str, Callable[[Any], None]], None]
 
 NAMES = (
-    *("PREFETCH", "PIN", "WORKERS", "ASYNC_COPY", "GC_FREEZE", "KEEP_CACHE", "GRAPHS"),
+    *("PREFETCH", "PIN", "WORKERS", "ASYNC_COPY", "NO_NAN_FILTER", "GC_FREEZE", "KEEP_CACHE", "GRAPHS"),
     *("DDP_BUCKETS", "NO_SYNC", "FSDP_PREFETCH", "COMPRESS"),
     *("FUSED_OPTIMIZER", "PAD", "CHANNELS_LAST", "CUDNN_BENCHMARK", "SDPA", "COMPILE", "TF32", "BF16"),
 )

@@ -18,7 +18,7 @@ import torch
 
 from .link import file_for_onpar
 from .steps import guarded, job, users_line
-from .torch_device import Operators, device, is_capturing
+from .torch_device import Operators, device
 from .windows import windows
 
 _STEPS_UNTIL_NEW_LEAD = 16
@@ -74,7 +74,7 @@ def _wrap(owner: Any, path: str, before: Callable[..., Any], after: Callable[...
 def _first_tensor(value: Any, depth: int = 3) -> Any:
     if isinstance(value, torch.Tensor):
         return value if value.dim() > 0 and not value.is_nested else None
-    if isinstance(value, Mapping):
+    if type(value) is not tuple and isinstance(value, Mapping):
         value = [value["input_ids"]] if "input_ids" in value else list(value.values())
     if depth > 0 and isinstance(value, (list, tuple)):
         for item in value[:8]:
@@ -145,7 +145,7 @@ class _Observer:
         return True
 
     def _end_step(self, kind: str) -> None:
-        if is_capturing():
+        if device.is_capturing:
             self._captured = kind
             return
         self._end_evaluation()
@@ -336,12 +336,14 @@ class _Observer:
     # A graph that captured the end of a step makes one with each replay.
 
     def captured(self, arguments: Any, _: Any) -> None:
-        device.uses_graphs = True
+        device.uses_graphs, device.is_capturing = True, False
         if self._captured:
             self._graphs[arguments[0]], self._captured = self._captured, ""
 
     def capturing(self, *_: Any) -> None:
         windows.close()
+        device.gather()
+        device.is_capturing = True
 
     def replaying(self, arguments: Any, _: Any) -> Any:
         return self._graphs.get(arguments[0])

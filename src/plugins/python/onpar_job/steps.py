@@ -76,6 +76,9 @@ class Device:
     def mark(self, row: Row[str, Any]) -> None:
         """The host has launched the last of the step."""
 
+    def gather(self) -> None:
+        """Starts copying what the latest steps left on the device."""
+
     def complete(self, row: Row[str, Any]) -> bool:
         """Adds what the device has by now, without waiting. False if it is not done."""
         return True
@@ -235,6 +238,7 @@ class Job:
             self.is_on = link.is_open or self.spans is not None
 
     def _send_complete(self) -> None:
+        self.device.gather()
         while self.link and self._pending and self.device.complete(self._pending[0]):
             row = self._pending.popleft()
             if not math.isfinite(row.get("loss", 0)):
@@ -276,7 +280,9 @@ class Job:
             # A job that dies may have left its device stuck, so nothing is waited for then.
             if not hasattr(sys, "last_value"):
                 self.orders.get("close_window", lambda _: None)(None)
-            self._send_complete()
+            for _ in range(20):
+                self._send_complete()
+                time.sleep(0.005 * bool(self._pending))
         except Exception as error:
             self.step_aside(error)
         self.is_on = False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import time
 import warnings
@@ -12,16 +13,13 @@ import torch
 from .steps import Device, Row, job
 from .windows import Window
 
-_LOSS_SLOTS = 4096
+_WATCHED_STEPS = 10
+_LONG_STEP_MS = 40
 _MEMORY_EVERY_S = 0.5
 
 
 def uses_gpu() -> bool:
     return bool(torch.cuda.is_initialized())
-
-
-def is_capturing() -> bool:
-    return uses_gpu() and bool(torch.cuda.is_current_stream_capturing())
 
 
 def _is_distributed() -> bool:
@@ -34,40 +32,69 @@ class TorchDevice(Device):
     def __init__(self) -> None:
         self.noted: dict[str, Any] = {}
         self.uses_graphs = False
+        self.is_capturing = False
         self._before: tuple[Any, int] | None = None  # The event that ended the step before, and its GPU.
         self._spare: dict[int, list[Any]] = {}
-        self._slots: dict[Any, Any] = {}
-        self._slots_used = 0
+        self._streams: dict[Any, Any] = {}
+        self._held: list[tuple[Row[str, Any], Any, int]] = []  # Losses on the GPU, with their versions.
+        self._watched: tuple[Any, int] = (None, 0)
+        self._copies_at_once = self._has_long_steps = False
         self._counts: dict[str, int] = {}
         self._memory_read = 0.0
 
     def keep_loss(self, loss: Any) -> None:
-        """A copy to pinned memory waits for nothing, and is read once the step's event has passed."""
+        """It is copied later, with those of the next few steps. That waits for nothing either."""
         if not loss.is_cuda:
             if loss.device.type == "cpu":
                 job.add("loss", loss.item())
+        elif not self.is_capturing:
+            self._held.append((job.row, loss.detach(), 0 if loss.is_inference() else loss._version))
+            # A graph reuses the memory of its outputs.
+            if self._copies_at_once or self.uses_graphs or self._has_long_steps or job.number < _WATCHED_STEPS:
+                self._watch_for_changes()
+                self.gather()
+
+    def _watch_for_changes(self) -> None:
+        """A job that goes on to scale or all-reduce its loss in place must have it copied before that."""
+        loss, version = self._watched
+        self._copies_at_once |= loss is not None and not loss.is_inference() and loss._version != version
+        self._watched = (None, 0) if self.uses_graphs else self._held[-1][1:]
+
+    def gather(self) -> None:
+        if not self._held or self.is_capturing:
             return
-        if is_capturing():
-            return
-        if loss.dtype not in self._slots:
-            self._slots[loss.dtype] = torch.zeros(_LOSS_SLOTS, dtype=loss.dtype, device="cpu", pin_memory=True).unbind()
-        self._slots_used += 1
-        slot = self._slots[loss.dtype][self._slots_used % _LOSS_SLOTS]
-        slot.copy_(loss.detach() if loss.dim() == 0 else loss.detach().view(()), non_blocking=True)
-        job.row.setdefault("losses", []).append(slot)
+        held = [it for it in self._held if it[1].is_inference() or it[1]._version == it[2]]
+        self._copies_at_once |= len(held) < len(self._held)
+        self._held = []
+        for _, alike in itertools.groupby(held, lambda it: (it[1].device, it[1].dtype, it[1].shape)):
+            rows, losses, _ = zip(*alike)  # noqa: B905
+            stacked = (torch.stack(losses) if len(losses) > 1 else losses[0]).to("cpu", non_blocking=True)
+            copied = torch.cuda.Event()
+            copied.record(self._stream(losses[0].get_device()))
+            for place, row in enumerate(rows):
+                row.setdefault("losses", []).append((stacked, place, copied))
+
+    def _stream(self, gpu: int) -> Any:
+        key = torch._C._cuda_getCurrentStream(gpu)
+        if key not in self._streams:
+            self._streams[key] = torch.cuda.current_stream(gpu)
+        return self._streams[key]
 
     def mark(self, row: Row[str, Any]) -> None:
-        if not uses_gpu():
+        if self.is_capturing or not (self._spare or uses_gpu()):
             return
-        # A rank that never chose its GPU would otherwise get a context on the first one.
         gpu = torch._C._cuda_getDevice()
-        if not torch._C._cuda_hasPrimaryContext(gpu) or is_capturing():
-            return
-        spare = self._spare.setdefault(gpu, [])
+        spare = self._spare.get(gpu)
+        if spare is None:
+            # A rank that never chose its GPU would otherwise get a context on the first one.
+            if not torch._C._cuda_hasPrimaryContext(gpu):
+                return
+            spare = self._spare[gpu] = []
         event = spare.pop() if spare else torch.cuda.Event(enable_timing=True)
-        event.record(torch.cuda.current_stream(gpu))
+        torch._C._CudaEventBase.record(event, self._stream(gpu))
         row["event"] = (event, gpu)
-        if row["at_s"] - self._memory_read > _MEMORY_EVERY_S or job.number < 10:
+        self._has_long_steps = row.get("ms", 0) > _LONG_STEP_MS
+        if row["at_s"] - self._memory_read > _MEMORY_EVERY_S or job.number < _WATCHED_STEPS:
             self._memory_read = row["at_s"]
             self._read_memory(row, gpu)
 
@@ -84,14 +111,15 @@ class TorchDevice(Device):
         self._counts = counts
 
     def complete(self, row: Row[str, Any]) -> bool:
-        marked = row.get("event")
-        if marked and (is_capturing() or not marked[0].query()):
+        marked, losses = row.get("event"), row.get("losses", ())
+        if (marked or losses) and (self.is_capturing or not (marked[0] if marked else losses[0][2]).query()):
             return False
-        losses = row.pop("losses", None)
+        if losses:
+            if not losses[-1][2].query():
+                return False
+            row["loss"] = sum([(it if it.numel() == 1 else it[place]).item() for it, place, _ in row.pop("losses")])
         if marked:
             del row["event"]
-            if losses:
-                row["loss"] = sum([slot.item() for slot in losses])
             if self._before and self._before[1] == marked[1]:
                 row["host_ms"], row["ms"] = row["ms"], self._before[0].elapsed_time(marked[0])
                 self._spare[marked[1]].append(self._before[0])
@@ -99,6 +127,7 @@ class TorchDevice(Device):
         return True
 
     def wait(self) -> None:
+        self.gather()
         for gpu in self._spare:
             torch.cuda.synchronize(gpu)
 
