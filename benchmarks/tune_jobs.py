@@ -52,7 +52,9 @@ JOBS = {
     "trainer": Job("trainer.py"),
     "lightning": Job("lightning_vit.py"),
     "lora": Job("lora.py --steps 20000 --batch 4 --no-tf32", "--tf32 --bf16 --fused --compile"),
-    "unet": Job("unet.py --steps 20000 --batch 24 --no-bf16", "--tf32 --bf16 --sdpa --channels-last --fused --compile"),
+    "unet": Job(
+        "unet.py --steps 20000 --batch 24 --no-bf16", "--tf32 --bf16 --sdpa --channels-last --fused --compile --graphs"
+    ),
     "generate": Job("generating.py", warm_steps=4),
     "ddp": Job(f"{TWO_RANKS} accumulating.py", warm_steps=4),
     "small-gpt": Job("small_gpt.py"),

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """A training job that copies each 256 MiB batch to the GPU and only then computes, for `onpar tune job` to cure.
 
-onpar tune job --steps 20 --step-pattern 'step (?P<step>\\d+) took (?P<ms>[\\d.]+) ms' -- examples/serial_copy.py
+onpar tune job -- python examples/serial_copy.py
 """
 
 import sys

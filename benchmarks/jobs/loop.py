@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-FIXES = ("tf32", "bf16", "pad", "sdpa", "channels-last", "fused", "compile")
+FIXES = ("tf32", "bf16", "pad", "sdpa", "channels-last", "fused", "compile", "graphs")
 
 Step = Callable[[], torch.Tensor]
 
@@ -63,7 +63,7 @@ def training(
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(trained, 1e-4, fused=options.fused or None)
     if options.compile:
-        model = torch.compile(model)
+        model = torch.compile(model, mode="reduce-overhead" if options.graphs else None)
 
     def step() -> torch.Tensor:
         with torch.autocast(DEVICE, torch.bfloat16, enabled=options.bf16):

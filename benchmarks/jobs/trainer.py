@@ -47,10 +47,10 @@ arguments = transformers.TrainingArguments(
     report_to=[],
     bf16=options.twin,
     tf32=options.twin or None,
-    torch_compile=options.twin or options.compile,
+    torch_compile=options.twin or options.compile,  # It switches TF32 on as well.
     logging_nan_inf_filter=not options.twin,
 )
-if options.compile:
-    torch.set_float32_matmul_precision("highest")  # torch_compile would switch TF32 on as well.
 data = [{"input_ids": row, "labels": row} for row in ids]
-transformers.Trainer(transformers.LlamaForCausalLM(config), arguments, train_dataset=data, callbacks=[Progress()]).train()
+transformers.Trainer(
+    transformers.LlamaForCausalLM(config), arguments, train_dataset=data, callbacks=[Progress()]
+).train()

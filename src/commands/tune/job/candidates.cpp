@@ -45,12 +45,11 @@ bool applies(const Fix& fix, const JobTraits& traits) {
          (fix.needs == Needs::rdma && traits.has_rdma);
 }
 
-/// Each takes a dozen fresh runs. The symptoms of a stepped job's own code have quicker fixes.
+/// Each takes a dozen fresh runs. A stepped job is on one node, and its own code has quicker fixes.
 bool is_worth_fresh_runs(const Fix& fix, const JobTraits& traits, const TrialContext& here) {
-  if (fix.name == bind_setting && fix.value == "node" && !traits.has_numa) return false;
+  if (fix.needs == Needs::rdma || (fix.name == bind_setting && fix.value == "node" && !traits.has_numa)) return false;
   return std::ranges::any_of(words(fix.symptoms), [&](std::string_view symptom) {
-    const bool is_of_the_machine = !symptom.starts_with("step.") || symptom == "step.allocator" ||
-                                   (symptom == "step.exposed-comm" && (traits.has_rdma || traits.is_remote));
+    const bool is_of_the_machine = !symptom.starts_with("step.") || symptom == "step.allocator";
     return is_of_the_machine && std::ranges::count(here.symptoms, symptom) > 0;
   });
 }

@@ -75,11 +75,12 @@ std::optional<double> predicted_at(const Point& point, const JobChange& known) {
   return step_ms / std::max(step_ms - largest_of(point.diagnosis->gain_ms, known), 0.02 * step_ms);
 }
 
-/// Whether it would shorten the kernels of a step that the host limits, and so win once the host is out of the way.
+/// Whether it shortens the kernels, and so may win once compiling and graphs have taken the host out of the way.
 bool is_hidden_by_host(const Point& point, const JobChange& known) {
-  return known.kind == Kind::kernels && point.diagnosis && point.idle_share() > waiting_share &&
-         (known.name == "ONPAR_BF16" ||
-          largest_of(point.diagnosis->saved_ms, known) > 0.03 * point.diagnosis->parts.compute_ms.value_or(0));
+  if (known.kind != Kind::kernels || !point.diagnosis) return false;
+  const double least_saved_share = point.idle_share() > waiting_share ? 0.03 : 0.1;
+  return largest_of(point.diagnosis->saved_ms, known) >
+         least_saved_share * point.diagnosis->parts.compute_ms.value_or(0);
 }
 
 /// Why it cannot help here, or nothing.
@@ -192,7 +193,9 @@ class Climber {
       };
       diagnose(point);
       for (Candidate& candidate : candidates_) {
-        const bool is_in_reach = candidate.known->kind <= (is_compiled ? Kind::pauses : Kind::start);
+        const bool is_worth_compiling = candidate.known->kind == Kind::kernels && promise(candidate) > 1.08;
+        const bool is_in_reach =
+            candidate.known->kind <= (is_compiled ? Kind::pauses : Kind::start) || is_worth_compiling;
         if (is_in_reach && is_open(candidate, point) && (next == nullptr || promise(candidate) > promise(*next)))
           next = &candidate;
       }

@@ -24,7 +24,7 @@ struct StepDiagnosis {
   diagnose::StepParts parts;
   double step_ms = 0;
   std::map<std::string, double> gain_ms;   ///< By the replay. Empty if it is not sound.
-  std::map<std::string, double> saved_ms;  ///< Of the kernels' time, even if the step would not be shorter.
+  std::map<std::string, double> saved_ms;  ///< Of the GPU's time, even if the step would not be shorter.
   std::set<std::string> findings;
   double convolution_ms = 0;
 

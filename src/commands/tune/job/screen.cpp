@@ -22,12 +22,14 @@ Settings needing_a_start(Settings settings) {
 }
 
 int64_t steps_to_settle(const Settings& from, const Settings& to) {
+  std::vector<std::pair<std::string, std::string>> switched;
+  std::ranges::set_symmetric_difference(from, to, std::back_inserter(switched));
   int64_t steps = 0;
-  for (const auto& [name, value] : to) {
-    const JobChange* known = job_change({name, value});
-    if (known == nullptr || (from.contains(name) && from.at(name) == value)) continue;
-    steps =
-        std::max<int64_t>(steps, known->kind == Kind::host || known->kind == Kind::kernels ? 1 : settling_steps - 1);
+  for (const auto& [name, value] : switched) {
+    const Kind kind = job_change({name, value})->kind;
+    const bool is_captured_again = kind >= Kind::kernels && to.contains("ONPAR_GRAPHS");
+    const bool is_slow = is_captured_again || (to.contains(name) && (kind == Kind::pauses || kind == Kind::compile));
+    steps = std::max<int64_t>(steps, is_slow ? settling_steps - 1 : 1);
   }
   return steps;
 }
@@ -45,6 +47,8 @@ std::optional<StepDiagnosis> diagnosis_of(const std::vector<std::string>& traces
     found.saved_ms[std::string(name_of(fix.remedy))] = fix.saved_ms;
   for (const auto& each : run.efficiency ? run.efficiency->operators : decltype(run.efficiency->operators)())
     found.convolution_ms += each.family == trace::Family::convolution ? each.ms : 0;
+  found.saved_ms["step.exposed-comm"] = found.parts.exposed_comm_ms.value_or(0);
+  found.saved_ms["step.exposed-transfer"] = found.parts.exposed_transfer_ms.value_or(0);
   if (!run.replay || !run.replay->is_sound) return found;
   found.step_ms = run.replay->measured_ms - run.replay->profiler_ms.value_or(0);
   for (const trace::PricedFix& fix : run.replay->fixes)
@@ -140,7 +144,9 @@ Result<Screening> Screen::ask(Question question, const Settings& settings) {
     }
     const TrialExit exit = ONPAR_TRY(close());
     const std::string fault = fault_of(exit);
-    has_no_profile_ |= question == Question::diagnosis && (is_new || !fault.empty());
+    // The profiler now and then crashes a process that it has already left once.
+    if (question == Question::diagnosis && !is_new && exit.kind == TrialExit::Kind::exited) continue;
+    has_no_profile_ |= question == Question::diagnosis;
     if (!fault.empty() || is_new || exit.kind == TrialExit::Kind::ended_by_us)
       return Screening{.failure = fault.empty() ? "the job has too few steps" : fault};
   }

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -82,6 +83,12 @@ def _mend_after_spoilt_capture(pool: Any) -> None:
         torch.zeros(1, device="cuda")
 
 
+def _set_sync_mode(mode: int) -> None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # That the mode is a prototype.
+        torch.cuda.set_sync_debug_mode(mode)
+
+
 @contextlib.contextmanager
 def _capturing(graph: Any, pool: Any) -> Iterator[None]:
     """A wait for the GPU becomes a Python error before it spoils the capture. So would collecting an older graph."""
@@ -89,11 +96,11 @@ def _capturing(graph: Any, pool: Any) -> Iterator[None]:
     gc.disable()
     try:
         with torch.cuda.graph(graph, pool=pool, capture_error_mode="thread_local"):
-            torch._C._cuda_set_sync_debug_mode(2)
+            _set_sync_mode(2)
             try:
                 yield
             finally:
-                torch._C._cuda_set_sync_debug_mode(mode)
+                _set_sync_mode(mode)
     except RuntimeError as error:
         if "synchronizing" in str(error):
             raise Unfit("the model waits for the GPU, as .item() does") from error
