@@ -58,6 +58,9 @@ JOBS = {
     "generate": Job("generating.py", warm_steps=4),
     "ddp": Job(f"{TWO_RANKS} accumulating.py", warm_steps=4),
     "small-gpt": Job("small_gpt.py"),
+    "convnext": Job("timm_finetune.py", is_held_out=True),
+    "bert": Job("bert_classifier.py", is_held_out=True),
+    "towers": Job("contrastive.py", is_held_out=True),
 }
 
 
