@@ -102,11 +102,19 @@ echo "$2" >argument)sh");
   EXPECT_THAT(outcomes(tune("--only-knobs --knob ROUND=off,on --tolerance 1e-6")), ElementsAre("ROUND=on kept"));
 }
 
-TEST_F(Tune, StopsWhenTheBaselineDoesNotRepeat) {
-  write_job("echo >>runs; loss=2.50$(wc -l <runs)");
-  const Json result = tune("--allow-writes --only-knobs --knob GOOD=off,on");
-  EXPECT_EQ(result["verdict"], "unknown");
-  EXPECT_THAT(text_at(finding_of(result, "tune.output-varies"), "fix"), HasSubstr("--tolerance 0.001"));
+TEST_F(Tune, JudgesAJobThatDoesNotRepeatAgainstItsOwnSpread) {
+  const std::string_view flags = "--allow-writes --only-knobs --knob WRONG=off,on --knob GOOD=off,on";
+  const std::string changes = R"(; [ "$GOOD" = on ] && ms=50; [ "$WRONG" = on ] && ms=10 loss=2.53)";
+  write_job("echo >>runs; loss=2.50$(($(wc -l <runs) % 2))" + changes);
+  const Json result = tune(flags);
+  EXPECT_EQ(result["verdict"], "pass");
+  EXPECT_THAT(outcomes(result), ElementsAre("WRONG=on rejected", "GOOD=on kept"));
+  EXPECT_EQ(result["tune"]["changes"][0]["screened"], 10.0);
+
+  write_job("echo >>runs; loss=2.$(($(wc -l <runs) % 2))" + changes);
+  const Json wide = tune(flags, "wide");
+  EXPECT_EQ(wide["verdict"], "unknown");
+  EXPECT_THAT(ids_with(wide, "unknown"), ElementsAre("tune.output-varies"));
 }
 
 TEST_F(Tune, TakesNoBaselineThatEndsInNan) {

@@ -34,7 +34,9 @@ class Block(nn.Module):
 class Net(nn.Module):
     def __init__(self):
         super().__init__()
-        self.stem = nn.Sequential(nn.Conv2d(3, WIDTH, 2, 2, bias=False), nn.BatchNorm2d(WIDTH))
+        self.stem = nn.Sequential(
+            nn.Conv2d(3, WIDTH, 2, 2, bias=False), nn.BatchNorm2d(WIDTH), nn.Conv2d(WIDTH, WIDTH, 1)
+        )
         self.blocks, self.head = nn.Sequential(Block(), Block()), nn.Linear(WIDTH, CLASSES)
 
     def forward(self, images):

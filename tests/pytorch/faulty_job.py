@@ -14,7 +14,7 @@ import torch.distributed as dist
 import torch.multiprocessing
 
 GUILTY = {"host-stall": 2, "held-gil": 1, "stopped": 1, "wrong-order": 3, "wrong-size": 2, "killed": 3, "raises": 1}
-GUILTY["aborts"] = 2
+GUILTY |= {"aborts": 2}
 PAUSES = ("announced-pause", "repeated-pause", "writing-pause")
 
 

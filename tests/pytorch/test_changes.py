@@ -54,7 +54,7 @@ class Changes(unittest.TestCase):
         self.check("ONPAR_WORKERS=2 ONPAR_GC_FREEZE=on ONPAR_KEEP_CACHE=on", 0)
 
     def test_fused_optimizer(self):
-        self.check("ONPAR_FUSED_OPTIMIZER=on", 1e-4)
+        self.check("ONPAR_FUSED_OPTIMIZER=on ONPAR_CHANNELS_LAST=on", 1e-4)
 
     def test_kernels_that_round_differently(self):
         self.check("ONPAR_PAD=on ONPAR_CHANNELS_LAST=on ONPAR_CUDNN_BENCHMARK=on ONPAR_SDPA=flash", 1e-4)

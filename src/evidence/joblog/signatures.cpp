@@ -85,6 +85,9 @@ bool read_srun_task(const Hit& hit, Ending& ending) {
 
 /// "*** JOB 48211 ON gpu001 CANCELLED AT 2026-12-01T02:21:40 DUE TO TIME LIMIT ***"
 bool read_slurm_reason(const Hit& hit, Ending& ending) {
+  // srun cancels its own step when a task aborts, in the very words that scancel gets.
+  if (contains(hit.before, "*** STEP ") && !contains(hit.after, "DUE TO"))
+    ending.what = "Slurm cancelled its step, by request or because a task aborted";
   if (contains(hit.after, "NODE FAILURE")) ending = {FailureKind::hardware, Role::cause, "Slurm lost one of its nodes"};
   if (contains(hit.after, "TASK FAILURE")) ending = {FailureKind::error, Role::exit, "Slurm saw a task fail"};
   if (contains(hit.after, "TIME LIMIT")) ending.what = "it reached its time limit";

@@ -124,7 +124,7 @@ Result<void> check_keeps_measurement(const std::string& path, std::string_view c
   Content content = ONPAR_TRY(open_content(path));
   const Result<certificate::SavedResult> earlier = certificate::read_saved_result(content);
   const std::string measured_by = earlier ? earlier->document.outcome().command : "";
-  constexpr std::array measuring{"accept", "bench", "load", "tune"};
+  constexpr std::array measuring{"accept", "audit", "bench", "load", "port", "prove", "tune"};
   if (measured_by == command || std::ranges::count(measuring, measured_by) == 0) return {};
   return error(
       "{}: it holds what onpar {} measured, so nothing was saved over it. Name another file, or remove this one", path,

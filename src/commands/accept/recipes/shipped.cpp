@@ -10,6 +10,8 @@ namespace {
 // docs/figures.md has the method. The version is that of onpar_recipes.py.
 constexpr int64_t measured_version = 1;
 constexpr auto figures = std::to_array<ShippedFigure>({
+    {"dense", "h100-sxm", "2.11.0+cu130", 2, 211.0, 211.2},
+    {"moe", "h100-sxm", "2.11.0+cu130", 2, 118.8, 140.0},
     {"dense", "h200-sxm", "2.11.0+cu130", 2, 212.3, 212.7},
     {"moe", "h200-sxm", "2.11.0+cu130", 2, 170.4, 196.9},
 });

@@ -57,6 +57,7 @@ struct Candidate {
   Decision decision;
   double decided_at_ms = 0;
   bool has_just_won = false;
+  Settings ruled_out_with;
 };
 
 /// Their gains overlap, so they are not added up.
@@ -98,9 +99,10 @@ std::string_view objection_to(const Point& point, const Candidate& candidate) {
   if (known.name == "ONPAR_CUDNN_BENCHMARK" && point.diagnosis->convolution_ms < 0.25 * pace.ms)
     return "convolutions take little of the step";
   if (known.kind == Kind::compile || known.cures.empty() || known.name == "ONPAR_KEEP_CACHE") return "";
-  // These also save the host's time, which a replay of the kernels does not show.
-  const bool spares_host = known.name == "ONPAR_FUSED_OPTIMIZER" || known.name == "ONPAR_BF16";
-  if (spares_host && point.idle_share() > waiting_share) return "";
+  // These choose other kernels throughout, which the replay foresees only in part.
+  if (known.name == "ONPAR_BF16" || known.name == "ONPAR_CHANNELS_LAST") return "";
+  if (known.name == "ONPAR_FUSED_OPTIMIZER" && point.idle_share() > waiting_share)
+    return "";  // It spares the host too.
   const StepDiagnosis& found = *point.diagnosis;
   const double most_ms = std::max(largest_of(found.gain_ms, known), largest_of(found.saved_ms, known));
   const bool is_named = std::ranges::any_of(words(known.cures), [&](std::string_view cure) {
@@ -178,6 +180,8 @@ class Climber {
     if (!fits(candidate) || decision.tier > tier_ || point.settings.contains(decision.change.name)) return false;
     if (candidate.known->kind >= Kind::compile) return true;
     if (decision.outcome == ChangeOutcome::untried) return true;
+    if (decision.outcome == ChangeOutcome::ruled_out && decision.reason != nothing_to_act_on)
+      return candidate.ruled_out_with != point.settings;
     const bool is_costly = candidate.known->kind == Kind::start && decision.outcome == ChangeOutcome::no_gain;
     return !is_costly && decision.outcome != ChangeOutcome::rejected && decision.reason != nothing_to_act_on &&
            point.ms() < try_again_at * candidate.decided_at_ms;
@@ -242,6 +246,7 @@ class Climber {
     candidate.decided_at_ms = point.ms();
     candidate.has_just_won = false;
     if (!objection.empty()) {
+      candidate.ruled_out_with = point.settings;
       if (!decision.screened)
         std::tie(decision.outcome, decision.reason) = std::pair(ChangeOutcome::ruled_out, objection);
       return std::nullopt;
@@ -284,7 +289,7 @@ class Climber {
       if (known.kind == Kind::start) return gain > least_gain_across_processes;
       if (gain > (look == 0 ? plain_gain : 1.05) && std::ranges::min(gains) > 1) return true;
       const bool was_expected = decision.predicted > 1.05;
-      if (gain < (look > 0 ? 1.005 : was_expected ? 0.7 : 0.98)) return false;
+      if (std::ranges::max(gains) < (look > 0 ? 1.005 : was_expected ? 0.7 : 0.98)) return false;
     }
     return median(gains) > (std::ranges::min(gains) > 1 ? least_gain : 1.05);
   }

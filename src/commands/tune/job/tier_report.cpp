@@ -80,9 +80,10 @@ TiersFigures tiers_figures(const JobRequest& request, const JobTuning& tuning) {
 
 std::string kept_sentence(const Figures& figures) {
   const SearchFigures& search = *figures.job->search;
-  return fmt::format("The job is {:.2f} times as fast ({:.2f} to {:.2f}) in the {} tier, with {}.",
+  return fmt::format("The job is {:.2f} times as fast ({:.2f} to {:.2f}) in the {} tier, with {}{}.",
                      *figures.gain.speedup, *figures.gain.low, *figures.gain.high, name_of(search.tiers->kept_tier),
-                     output_text(search.tiers->difference, search.output_check));
+                     output_text(search.tiers->difference, search.output_check),
+                     search.spread > 0 ? "; plain runs are within " + bound_text(search.spread) : "");
 }
 
 std::vector<std::string> higher_tiers_sentence(const TiersFigures& tiers) {

@@ -46,8 +46,11 @@ def _with_counts_on_host(_: Any, saved: dict[str, Any]) -> None:
 
 
 def _has_odd_gradient(optimizer: Any) -> bool:
+    def strides(tensor: Any) -> list[int]:
+        return [tensor.stride(dim) for dim, size in enumerate(tensor.shape) if size > 1]
+
     parameters = (it for group in optimizer.param_groups for it in group["params"] if it.grad is not None)
-    return any(it.grad.is_sparse or it.grad.stride() != it.stride() for it in parameters)
+    return any(it.grad.is_sparse or strides(it.grad) != strides(it) for it in parameters)
 
 
 def _before_step(optimizer: Any, *_: Any) -> None:
