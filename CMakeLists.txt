@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(onpar VERSION 0.1.0 LANGUAGES CXX)
+project(onpar VERSION 0.2.0 LANGUAGES CXX)
 
 option(ONPAR_TESTS "Build the tests" ON)
 set(ONPAR_UNITY 48 CACHE STRING "How many sources are compiled as one. 1 is slowest from cold, and quickest after an edit")

@@ -11,8 +11,9 @@ is_mine := $(filter mine,$(PACKAGES))
 build: build/build.ninja
 	cmake --build --preset default -j $(JOBS) --target onpar
 
-# The example is slow on purpose, so exit code 1 ("fail") is the right answer.
+# The second call has a reference that the example misses, so exit code 1 ("fail") is the right answer.
 demo: build
+	build/onpar diagnose examples/gpt.pt.trace.json.gz
 	build/onpar diagnose examples/exposed-copy.pt.trace.json.gz --reference examples/healthy.pt.trace.json.gz; test $$? -eq 1
 
 test: build/build.ninja

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints the error of `onpar plan` against every ground truth, as the table of docs/figures.md, and times some plans.
+"""Prints the error of `onpar plan` against every ground truth, as a table, and times some plans.
 
 usage: plan_errors.py [--onpar build/onpar] [--corpus ../shared/corpus]
 

@@ -57,7 +57,7 @@ TRAIN = Problem(
     "train",
     dict.fromkeys(
         [
-            "matrix products", "expert products", "expert tiles", "attention", "memory-bound kernels", "routing",
+            "GEMMs", "expert GEMMs", "expert tiles", "attention", "memory-bound kernels", "routing",
             "casts to narrow formats", "waiting for the host", "optimizer", "tensor parallelism",
             "context parallelism", "expert parallelism", "pipeline transfers", "data parallelism",
         ],

@@ -5,7 +5,7 @@
 namespace onpar::cli {
 
 inline constexpr std::string_view program_summary =
-    "onpar finds the time that a GPU cluster loses, and says how to win it back.";
+    "onpar finds the time that a GPU job or cluster loses, wins it back, and proves it.";
 
 inline constexpr std::string_view program_examples =
     "  onpar diagnose slow.json.gz --reference good.json.gz\n"

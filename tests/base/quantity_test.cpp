@@ -28,6 +28,17 @@ TEST(Quantity, ReadsNumbersHoweverTheyAreGrouped) {
   }
 }
 
+TEST(Quantity, KeepsToOneCurrency) {
+  EXPECT_EQ(currency_of(" eur", {"2.50"}), "EUR");
+  EXPECT_EQ(currency_of({}, {"2,50 \u20AC", "400k EUR"}), "EUR");
+  EXPECT_EQ(currency_of("CAD", {"$2.50"}), "CAD");
+  EXPECT_EQ(currency_of({}, {"$2.50"}), "$");
+  EXPECT_EQ(currency_of({}, {"2.50"}), "");
+  EXPECT_FALSE(currency_of("EUR", {"$2.50"}));
+  EXPECT_FALSE(currency_of({}, {"$2.50", "\u00A33"}));
+  EXPECT_FALSE(currency_of("<b>", {}));
+}
+
 TEST(Quantity, ReadsSizes) {
   expect_all(parse_size, 300e12, {"300TB", "300,000 GB", "0.3 PB", "300tb", "300 terabytes", "2400 Tbit"});
   expect_all(parse_size, 1.2 * 0x1p40, {"1.2TiB", "1,2 TiB", "1.2Ti", "1.2 tebibytes"});

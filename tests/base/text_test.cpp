@@ -42,6 +42,10 @@ TEST(Text, ListsAndQuotes) {
   EXPECT_EQ(shell_word("run/a.json"), "run/a.json");
   EXPECT_EQ(shell_word("it's $(x)"), R"('it'\''s $(x)')");
   EXPECT_EQ(closest("diagnos", {"explain", "diagnose"}), "diagnose");
+  EXPECT_EQ(closest("--josn", {"--jobs", "--json"}), "--json");
+  EXPECT_EQ(closest("--ref", {"--reference"}), "--reference");
+  EXPECT_FALSE(closest("--fast", {"--list", "--force"}));
+  EXPECT_FALSE(closest("--foo", {"-o", "--force"}));
   EXPECT_FALSE(closest("xyz", {"explain", "diagnose"}));
 }
 

@@ -88,6 +88,7 @@ def make_all():
         "generic": {"schema": "onpar.result/1", "command": "later", "verdict": "pass", "summary": "16% faster."}
         | {"later": {"speedup": 1.16, "kept": {"NCCL_MIN_NCHANNELS": "16"}, "trials": trials}},
     }
+    results["tune-tiers"] = json.loads((ROOT / "examples/gpt-tuned.json").read_text())
     tunings = ROOT / "tests/tune/h200"
     for name, file in (("tune-job", "job"), ("tune-nccl", "nccl-2.28.9")):
         results[name] = json.loads(gzip.decompress((tunings / f"{file}.json.gz").read_bytes()))

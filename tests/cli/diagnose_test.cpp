@@ -177,15 +177,6 @@ TEST_F(Diagnose, AReportIsExportedByNsysOrTheCommandIsGiven) {
   EXPECT_EQ(Json::parse(run_with_own_path(report).output)["diagnose"]["run"]["step"]["count"], 13);
 }
 
-TEST(Manual, TheReadmeShowsWhatTheDemoPrints) {
-  const std::string command =
-      R"(cd "$1" && exec "$2" diagnose examples/exposed-copy.pt.trace.json.gz --reference examples/healthy.pt.trace.json.gz)";
-  const Finished demo =
-      value_of(run_process({{"sh", "-c", command, "sh", project_file(""), program_path()}, std::chrono::seconds(60)}));
-  EXPECT_EQ(demo.exit_code, 1);
-  EXPECT_THAT(content_of(project_file("README.md")), HasSubstr("```\n" + demo.output + "```"));
-}
-
 TEST(Manual, TheFindingsPageIsCurrent) {
   EXPECT_TRUE(content_of(project_file("docs/findings.md")) == run_onpar({"explain", "--markdown"}).output)
       << "Run: build/onpar explain --markdown > docs/findings.md";

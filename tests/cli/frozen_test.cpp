@@ -45,6 +45,12 @@ TEST(Frozen, RecordingWithStepsAndOperators) {
   EXPECT_THAT(finding_of(result, "kernel.unfused")["evidence"][0].dump(), HasSubstr("timeline.json.gz"));
 }
 
+TEST(Frozen, TiersOfAJob) {
+  EXPECT_THAT(
+      run_onpar({"report", project_file("tests/frozen/2/job-search/result.json"), "--format", "markdown"}).output,
+      testing::HasSubstr("| exact | 4.28 ms | 3.252× | 0 |"));
+}
+
 TEST(Frozen, Brief) { EXPECT_EQ(result_of({"plan", "burst", frozen("brief.toml")})["plan"]["gpu_hours"], 100'800); }
 
 TEST(Frozen, Spec) {

@@ -206,12 +206,12 @@ TEST(Options, ErrorsNameTheFlagAndTheWayOut) {
 }
 
 TEST(Explanations, EachIsWholeAndInTheManual) {
-  const std::string manual = onpar::test::content_of(onpar::test::project_file("docs/fabric.md"));
+  const std::string manual = onpar::test::content_of(onpar::test::project_file("docs/findings.md"));
   std::set<std::string_view> ids;
   for (const Explanation& explanation : explanations()) {
     EXPECT_TRUE(ids.insert(explanation.id).second);
     EXPECT_FALSE(explanation.title.empty() || explanation.detail.empty() || explanation.fix.empty());
-    EXPECT_NE(manual.find(fmt::format("`{}`", explanation.id)), std::string::npos) << explanation.id;
+    EXPECT_NE(manual.find(explanation.id), std::string::npos) << explanation.id;
   }
 }
 

@@ -5,7 +5,7 @@ import subprocess
 from pages import ONPAR, PAGES, ROOT, FolderCase, blocks, prose
 
 # Keys, certificates and times differ from run to run.
-VARYING = re.compile(r"\b[0-9a-f]{64}\b|\b[0-9A-Z]{4}-[0-9A-Z]{4}-[0-9A-Z]{4}\b|\d{4}-\d\d-\d\dT[\d:]+Z")
+VARYING = re.compile(r"\b[0-9a-f]{64}\b|\b[0-9A-Z]{4}-[0-9A-Z]{4}-[0-9A-Z]{4}\b|\d{4}-\d\d-\d\d(?:T[\d:]+Z)?")
 CALL = re.compile(r"(?<![\w/.-])onpar((?: [a-z]+){1,2})([^|;#`\n]*)")
 
 

@@ -223,11 +223,11 @@ TEST_F(Train, TakesMeasuredRatesFromBench) {
   const std::string with_bench = call + "--bench " + scratch.write("bench.json", bench.dump());
   const Json assumed = plan(call, llama_8b);
   const Json measured = plan(with_bench, llama_8b);
-  for (const char* part : {"matrix products", "tensor parallelism"}) {
+  for (const char* part : {"GEMMs", "tensor parallelism"}) {
     EXPECT_THAT(row_of(measured["step"], "part", part)["seconds"],
                 is_within(0.02, 2 * row_of(assumed["step"], "part", part)["seconds"].get<double>()));
   }
-  EXPECT_EQ(row_of(measured["assumptions"], "name", "matrix products")["source"], "measured");
+  EXPECT_EQ(row_of(measured["assumptions"], "name", "GEMMs")["source"], "measured");
   EXPECT_EQ(row_of(measured["assumptions"], "name", "memory bandwidth")["source"], "derated");
 
   bench["environment"]["chip"] = "NVIDIA H200";

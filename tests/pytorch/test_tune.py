@@ -57,3 +57,7 @@ class Tune(unittest.TestCase):
         said = subprocess.run(command, cwd=work, stderr=subprocess.PIPE, text=True, check=True).stderr
         self.assertIn("ONPAR_WORKERS is in use", said)
         self.assertNotIn(b"onpar", (work / "model.pt").read_bytes())
+
+
+if __name__ == "__main__":
+    unittest.main()

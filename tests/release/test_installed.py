@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
@@ -62,6 +63,20 @@ class InstalledTest(unittest.TestCase):
                     for line in (licenses / "VERSIONS").read_text().splitlines():
                         self.assertGreater((licenses / f"{line.split()[0]}.txt").stat().st_size, 500)
                     self.assertIn("openssl 3.", (licenses / "VERSIONS").read_text())
+
+    def test_pip_puts_the_checked_file_on_the_path_and_it_tunes_a_job(self):
+        run(sys.executable, "-m", "venv", self.folder / "venv")
+        pip = (self.folder / "venv/bin/pip", "install", "--no-index", "--find-links", DIST, "onpar")
+        run(*pip, cwd=self.folder)
+        program = self.folder / "venv/bin/onpar"
+        self.assertTrue(program.read_bytes() == released("x86_64").read_bytes())
+        found = answers([program], self.folder / "venv/share/onpar/examples")
+        self.assertEqual(found, answers([PROJECT / "build/onpar"], PROJECT / "examples"))
+        python = Path(run(PROJECT / "scripts/pytorch-tools").strip()) / "python"
+        run(python, "-B", PROJECT / "tests/pytorch/test_tune.py", cwd=self.folder, env=os.environ | {"ONPAR": program})
+
+        run(*pip, "--platform", "manylinux_2_28_aarch64", "--only-binary", ":all:", "--target", self.folder / "arm")
+        self.assertTrue((self.folder / "arm/bin/onpar").read_bytes() == released("aarch64").read_bytes())
 
     def test_the_packages_ask_for_their_machine_and_glibc_alone(self):
         for arch, debian_arch in (("x86_64", "amd64"), ("aarch64", "arm64")):

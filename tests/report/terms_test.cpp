@@ -31,7 +31,7 @@ TEST(Terms, NameEverythingThatAVerdictRestsOn) {
       ElementsAre("Bar: 90% of the reference.", "Typed in: The reference: a step of 9.86 s, which was not measured.",
                   "Typed in: The number of GPUs: 512.", "Typed in: The price: 2.5 a GPU-hour.",
                   "Waiver: gpu.ecc on GPU 3. Waived (RMA): Off.",
-                  "Unknown: 1 check could not be made, and has not passed: gpu.xid.",
+                  "Unknown: 1 check could not run, and has not passed: gpu.xid.",
                   "Reference: old.json: a saved result, unsigned.", "Read in part: cut.log."));
 }
 

@@ -5,7 +5,10 @@
 #include <gmock/gmock.h>
 
 #include "base/text.h"
+#include "support/locations.h"
+#include "support/results.h"
 #include "tune/job/catalogue.h"
+#include "tune/job/progress.h"
 #include "tune/job/tiers.h"
 #include "tune/search_report.h"
 
@@ -170,6 +173,14 @@ TEST(Tiers, NeverCallAScreeningThatWasCutShortFinished) {
     job.questions_left = questions;
     EXPECT_EQ(Tuned(job, Tier::sampling).search.stop, Stop::cut_short) << questions;
   }
+}
+
+// It is from an H100.
+TEST(Tiers, OpenAStoredSearchWhole) {
+  const Progress stored = *test::value_of(load_progress(test::project_file("tests/frozen/2/job-search")));
+  EXPECT_EQ(stored.allowed, Tier::sampling);
+  EXPECT_NEAR(stored.screenings->at(1).diagnosis->parts.compute_ms.value_or(0), 1.7, 0.1);
+  EXPECT_THAT(texts_of(stored.tier_trials->front().settings), testing::Contains("ONPAR_GRAPHS=on"));
 }
 
 }  // namespace

@@ -44,7 +44,7 @@ inline constexpr Explanation evidence_left_out{
     "Remove the cause that the finding gives, and run again with --resume --again NODES."};
 
 inline constexpr Explanation required_check{
-    "accept.required", "Every check that the spec requires was made on every node.",
+    "accept.required", "Every check that the spec requires ran on every node.",
     "By default these are Xids, ECC, links and ports. One that stays unknown forbids a pass, and so does a check of "
     "GPUs on a node that shows none. The kernel log usually needs root.",
     "Ask the provider for a snapshot taken as root, and give it with --resume --provided FILE."};

@@ -17,7 +17,7 @@ void add_omissions(Stage stage, const AcceptanceRun& acceptance, std::vector<Unt
   if (stage == Stage::audit) {
     for (const std::string& id : AuditSpec().required) {
       add(acceptance.figures.unmade.contains(id) && std::ranges::count(spec.audit.required, id) == 0, id,
-          "it stayed unknown, and the spec does not require it");
+          "it could not run, and the spec does not require it");
     }
   } else if (stage == Stage::bench) {
     const Words& tests = spec.bench.settings.selectors;

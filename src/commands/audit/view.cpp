@@ -192,7 +192,7 @@ void view(const AuditReport& result, report::Page& page) {
   page.add(counts_section(figures));
   if (page.has_charts) return;  // HTML lists every check anyway.
   page.sections.back().blocks.emplace_back(
-      report::Paragraph{"--all lists every check, and says how to make the unknown ones.", report::Tone::faint});
+      report::Paragraph{"--all lists every check, and says what each unchecked one needs.", report::Tone::faint});
 }
 
 void full_view(const AuditReport& result, report::Page& page) {

@@ -80,9 +80,10 @@ void check_agreement(const std::vector<Figure>& figures, const Observed& observe
     }
     std::ranges::sort(odd);
     finding.subject = listed(odd);
-    finding.summary = odd.size() < all
-                          ? fmt::format("The same product has other bits on {} than on the rest.", finding.subject)
-                          : "The same product has different bits on like GPUs, and no majority says which is right.";
+    finding.summary =
+        odd.size() < all
+            ? fmt::format("The same GEMM has other bits on {} than on the rest.", finding.subject)
+            : "The same GEMM has different bits on GPUs of one model, and no majority says which is right.";
     findings.push_back(std::move(finding));
   }
 }

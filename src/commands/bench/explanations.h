@@ -8,7 +8,7 @@ namespace onpar::bench::explained {
 
 inline constexpr Explanation wrong_data{
     "bench.wrong-data", "A test got wrong data back",
-    "Every test checks what its timed work left behind. gpu.burn also compares each product bit for bit with the "
+    "Every test checks what its timed work left behind. gpu.burn also compares each GEMM bit for bit with the "
     "first, "
     "and the first with those of like GPUs. A job on this hardware can train on bad numbers with no error at all, so "
     "the figure is withheld, however fast it was.",
@@ -32,7 +32,7 @@ inline constexpr Explanation crash{
 inline constexpr Explanation slow_gpu{
     "bench.slow-gpu", "One GPU is slower than the others of its node",
     "Each GPU is held against the median of the others of its model. Synchronous training runs at the pace of the "
-    "slowest. Memory fails under 90%, products under 85% and pinned transfers under 70%, if the whole interval is "
+    "slowest. Memory fails under 90%, GEMMs under 85% and pinned transfers under 70%, if the whole interval is "
     "that low.",
     "Run `onpar audit` for that GPU's clocks, power limit, temperature and PCIe link. If they are in order, have it "
     "replaced."};

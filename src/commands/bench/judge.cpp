@@ -114,8 +114,7 @@ std::string passing_summary(const Judgement& judgement, const Observed& observed
   std::string summary =
       fmt::format("{} and no fault: {}", counted(std::ssize(judgement.figures), "figure"), listed(parts));
   if (findings(Status::warn) > 0) summary += "; " + counted(findings(Status::warn), "warning");
-  if (findings(Status::unknown) > 0)
-    summary += fmt::format("; {} stayed unknown", counted(findings(Status::unknown), "thing"));
+  if (findings(Status::unknown) > 0) summary += "; not checked: " + unknown_ids(judgement.outcome.findings);
   if (std::ranges::any_of(observed.collectives.runs, &fabric::CollectiveRun::shares_gpu)) {
     summary += "; the ranks share a GPU, which tests the mechanism and no fabric";
   }

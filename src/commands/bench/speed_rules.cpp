@@ -145,7 +145,7 @@ Finding finding_of(std::vector<Departure> alike) {
     if (!finding.unmet) finding.unmet = each.unmet;
   }
   if (alike.size() > 1)
-    finding.summary += fmt::format(" The like holds for {}.", counted(std::ssize(alike) - 1, "more figure"));
+    finding.summary += fmt::format(" The same is true of {}.", counted(std::ssize(alike) - 1, "more figure"));
   for (const Departure& each : std::span(alike).first(std::min(alike.size(), most_evidence))) {
     const Figure& figure = *each.figure;
     finding.evidence.push_back(

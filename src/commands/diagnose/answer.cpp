@@ -152,17 +152,24 @@ Outcome answer_to(const Request& request, const Sides& sides, const Judged& judg
   if (judged.goodput) {
     answer.summary += fmt::format(" Goodput is {} over {}.", format_share(judged.goodput->fraction),
                                   counted(std::ssize(judged.goodput->attempts), "start"));
+    if (const std::optional<double> cost = judged.goodput->lost_cost)
+      answer.summary += fmt::format(" The lost time cost {}.", in_currency(format_money(*cost), request.currency));
   }
   if (!judged.chains.empty() && judged.chains.front().signal && death == judged.findings.end()) {
     answer.summary += fmt::format(" The first suspect is {}.", judged.chains.front().suspect().id);
   }
   if (verdict == Verdict::pass && request.reference_step_ms && !request.reference_batch)
     answer.summary += " The typed reference states no batch.";
-  const auto open = std::ranges::count(judged.findings, Status::unknown, &Finding::status);
-  if (verdict == Verdict::pass && open > 0)
-    answer.summary += fmt::format(" {} stayed unknown.", counted(open, "question"));
+  if (const std::string open = unknown_ids(judged.findings); verdict == Verdict::pass && !open.empty())
+    answer.summary += fmt::format(" Not checked: {}.", open);
   const bool has_bar = sides.reference || sides.run.files.fabric.has_measurements();
-  return {"diagnose", verdict, std::move(answer.summary), judged.findings, std::move(inputs), has_bar};
+  return {"diagnose",
+          verdict,
+          std::move(answer.summary),
+          judged.findings,
+          std::move(inputs),
+          has_bar,
+          request.price ? request.currency : ""};
 }
 
 }  // namespace onpar::diagnose

@@ -78,6 +78,7 @@ cli::Options options_of(CommandLine& it) {
           it.what_ifs, trace::parse_what_if),
       option("--gpus", "COUNT", it.gpus, parse_job_size, "Say what the gap costs a month on this many GPUs"),
       option(cli::price_flag, it.price, cli::parse_price),
+      cli::currency_flag,
       option("--platform", "NAME", it.platform, "The nodes that nccl-tests ran on, such as h100-sxm"),
       option("--network", "LINKS", it.network, "Each node's network, such as 8x400G"),
       cli::trust_flag,
@@ -107,6 +108,7 @@ Result<cli::ExitCode> run_diagnose(const cli::Arguments& arguments) {
   if (std::ranges::any_of(request.communication_patterns, [](const std::string& part) { return trim(part).empty(); })) {
     return error("--comm-kernel: an empty text would match every kernel");
   }
+  request.currency = ONPAR_TRY(cli::currency_in(arguments));
   ONPAR_TRY(record_into(request, request.job));
   return cli::deliver(Document(ONPAR_TRY(diagnose(request))), arguments);
 }

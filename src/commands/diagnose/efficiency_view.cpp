@@ -142,7 +142,7 @@ report::Section roofline_of(const Efficiency& efficiency) {
   return {"Roofline",
           {chart},
           Detail::full,
-          "Each dot is a product of one shape, and its area is its time. Under the slope memory bounds it, and under a "
+          "Each dot is a GEMM of one shape, and its area is its time. Under the slope memory bounds it, and under a "
           "level line its number type does. Operators that only move bytes are in the table below."};
 }
 

@@ -39,6 +39,10 @@ void judge_failures(const Request& request, const Sides& sides, Judged& judged) 
   failure::Judgement judgement = failure::judge(
       {files.clues, files.endings, files.logs, request.gpus ? request.gpus : sides.run.shape.gpus, request.price},
       mask);
+  // The step in which a job hung may still be logged, once its collective has timed out.
+  if (judgement.failure && judgement.failure->kind == failure::Kind::hang && sides.run.step_times.size() == 1 &&
+      !files.logs.empty())
+    std::erase_if(judged.findings, [](const Finding& it) { return it.id == "step.jitter"; });
   judged.failure = std::move(judgement.failure);
   judged.goodput = std::move(judgement.goodput);
   std::ranges::move(judgement.findings, std::back_inserter(judged.findings));

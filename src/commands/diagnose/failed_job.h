@@ -10,6 +10,6 @@ namespace onpar::diagnose {
 void judge_failures(const Request& request, const Sides& sides, Judged& judged);
 
 void add_failure(const failure::Failure& failure, report::Page& page);
-void add_goodput(const failure::Goodput& goodput, report::Page& page);
+void add_goodput(const failure::Goodput& goodput, std::string_view currency, report::Page& page);
 
 }  // namespace onpar::diagnose

@@ -49,7 +49,7 @@ std::string lost_text(const failure::Failure& it) {
 
 /// A staircase: each row of ranks stands one step to the right of those that it waits for.
 report::Section waits_section(const std::vector<failure::Wait>& waits) {
-  report::Table table{"lll", {"Ranks", "Stand at", "Wait for"}};
+  report::Table table{"lll", {"Ranks", "Stopped at", "Waiting for"}};
   report::BarChart chart{"waits away from the cause", {}, {{Paint::fail, "The cause"}, {Paint::comm, "Waiting"}}};
   for (const failure::Wait& wait : waits) {
     table.rows.push_back({wait.ranks, wait.at, wait.waits_for});
@@ -106,11 +106,12 @@ void add_failure(const failure::Failure& failure, report::Page& page) {
   if (!failure.waits.empty()) page.add(waits_section(failure.waits));
 }
 
-void add_goodput(const failure::Goodput& goodput, report::Page& page) {
+void add_goodput(const failure::Goodput& goodput, std::string_view currency, report::Page& page) {
   page.key_figures.push_back({"Goodput", format_share(goodput.fraction), "of " + hours_text(goodput.wall_hours)});
   if (goodput.lost_gpu_hours) {
-    page.key_figures.push_back({"Lost", format_rounded(*goodput.lost_gpu_hours) + " GPU-hours",
-                                goodput.lost_cost ? "or " + format_money(*goodput.lost_cost) : ""});
+    page.key_figures.push_back(
+        {"Lost", format_rounded(*goodput.lost_gpu_hours) + " GPU-hours",
+         goodput.lost_cost ? "or " + in_currency(format_money(*goodput.lost_cost), currency) : ""});
   }
   report::Table table{"lrrrr", {"Wall time", "Hours", "Share", "GPU-hours", "Cost"}};
   table.rows.push_back({std::string(words_for(Use::useful).text),

@@ -24,13 +24,13 @@ constexpr double worth_winning = 0.03;
 constexpr double worth_winning_later = 0.08;
 
 constexpr std::array faults{
-    Explanation{"kernel.no-tensor-cores", "Compute-bound products or convolutions run in plain FP32.",
-                "The kernels' names show which units they use. Products that memory bounds, or that are too thin for "
+    Explanation{"kernel.no-tensor-cores", "Compute-bound GEMMs or convolutions run in plain FP32.",
+                "The kernels' names show which units they use. GEMMs that memory bounds, or that are too thin for "
                 "tensor cores, do not count. Like every kernel fault it is a warning, and its cost is what its fix "
                 "alone wins in a replay of the step.",
                 R"(Allow TF32 with torch.set_float32_matmul_precision("high"). It lowers precision.)"},
-    Explanation{"kernel.precision", "Products would be much faster in a narrower type.",
-                "Nearly all of the job's products are in FP32 or TF32. The gain allows for autocast's casts, and for "
+    Explanation{"kernel.precision", "GEMMs would be much faster in a narrower type.",
+                "Nearly all of the job's GEMMs are in FP32 or TF32. The gain allows for autocast's casts, and for "
                 "the softmax and norms that it keeps in FP32. A job that has mixed precision already is left alone.",
                 R"(Run the forward pass under torch.autocast("cuda", torch.bfloat16). It lowers precision.)"},
     Explanation{"kernel.misaligned", "A dimension forces a slow GEMM kernel.",
@@ -38,7 +38,7 @@ constexpr std::array faults{
                 "falls back to kernels that are up to six times slower.",
                 "Pad that dimension to a multiple of 64, and slice or mask what was added. It changes rounding."},
     Explanation{"kernel.attention", "Attention is unfused, or uses a slower back end than the chip has.",
-                "Unfused attention is a softmax between two batched products, whose scores go through memory several "
+                "Unfused attention is a softmax between two batched GEMMs, whose scores go through memory several "
                 "times. The memory-efficient back end takes nearly twice as long as FlashAttention.",
                 "Use F.scaled_dot_product_attention, with is_causal=True in place of a causal mask. It changes "
                 "rounding."},
@@ -123,7 +123,7 @@ void explain_slow_kernels(std::vector<KernelFix> own, std::vector<Finding>& find
   slow->fix = onpar::join(edits, " ");
 }
 
-/// "69 ms: Products in FP32 where BF16 is much faster. Run the forward pass under ..."
+/// "69 ms: GEMMs in FP32 where BF16 is much faster. Run the forward pass under ..."
 std::string best_fix_text(std::span<const Finding> findings) {
   const auto best = std::ranges::find_if(findings, [](const Finding& it) { return it.cost || is_kernel_fault(it); });
   if (best == findings.end()) return "";

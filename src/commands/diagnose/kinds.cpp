@@ -37,7 +37,7 @@ Result<Gathered> read_saved(const OpenFile& file) {
   const Outcome& outcome = saved.document.outcome();
   if (outcome.command == "bench" && !file.is_reference) {
     const std::optional<trace::BenchedChip> benched = benched_chip_in(saved.document);
-    if (!benched) return ignored(file, "it has no sound rate of a known GPU's memory or products");
+    if (!benched) return ignored(file, "it has no sound rate of a known GPU's memory or GEMMs");
     Gathered found = of_kind(file, "bench-rates");
     found.inputs[0].note = saved.note();
     found.benched.push_back(*benched);

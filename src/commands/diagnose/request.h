@@ -31,6 +31,7 @@ struct Request {
   std::vector<trace::WhatIf> what_ifs;
   std::optional<int64_t> gpus;
   std::optional<double> price;  ///< Of a GPU-hour.
+  std::string currency;
   fabric::Options fabric;
   std::vector<certificate::TrustedKey> trusted_keys;
   std::pair<std::string, std::string> folder_alias;  ///< A folder, and what the result calls it in its files' names.

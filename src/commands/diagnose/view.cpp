@@ -176,15 +176,17 @@ std::string work_text(const WorkFigures& work, const ComparisonFigures& comparis
       *work.step_scale, assumed)));
 }
 
-std::string money_text(const Money& money) {
+std::string money_text(const Money& money, std::string_view currency) {
   if (!money.gpu_hours_a_month)
     return money.gpus ? "Unknown, since no lost time was measured." : "Unknown: give --gpus.";
   if (*money.gpu_hours_a_month == 0) return "None beyond the noise.";
-  return fmt::format("{}{} GPU-hours a month on {}{}.", money.of == LostTime::gap ? "" : "Up to ",
-                     format_rounded(*money.gpu_hours_a_month), counted(money.gpus.value_or(0), "GPU"),
-                     money.cost_a_month && money.price ? fmt::format(", or {} at {:.2f} a GPU-hour",
-                                                                     format_rounded(*money.cost_a_month), *money.price)
-                                                       : "; --price puts it in money");
+  return fmt::format(
+      "{}{} GPU-hours a month on {}{}.", money.of == LostTime::gap ? "" : "Up to ",
+      format_rounded(*money.gpu_hours_a_month), counted(money.gpus.value_or(0), "GPU"),
+      money.cost_a_month && money.price
+          ? fmt::format(", or {} at {} a GPU-hour", in_currency(format_money(*money.cost_a_month), currency),
+                        format_money(*money.price))
+          : "; --price puts it in money");
 }
 
 std::string profile_text(const profile::Figures& profile) {
@@ -214,8 +216,9 @@ void add_money_figure(const std::optional<Money>& money, bool has_gap, std::vect
   const std::string hours = format_number(money->gpu_hours_a_month, "GPU-hours");
   const std::string gpus = counted(money->gpus.value_or(0), "GPU");
   figures.push_back(money->cost_a_month && money->price
-                        ? KeyFigure{label, format_number(money->cost_a_month),
-                                    fmt::format("{} on {}, at {:g} each", hours, gpus, *money->price)}
+                        ? KeyFigure{label, format_money(*money->cost_a_month),
+                                    fmt::format("{} on {}, at {} a GPU-hour", hours, gpus, format_money(*money->price)),
+                                    true}
                         : KeyFigure{label, hours, fmt::format("on {}; no price was given", gpus)});
 }
 
@@ -254,7 +257,7 @@ void view(const Report<Figures>& result, report::Page& page) {
   const profile::Figures host = run.profile.value_or(profile::Figures());
 
   if (figures.failure) add_failure(*figures.failure, page);
-  if (figures.goodput) add_goodput(*figures.goodput, page);
+  if (figures.goodput) add_goodput(*figures.goodput, result.outcome.currency, page);
   add_comparison_figures(comparison, page.key_figures);
   // A failure and a campaign have costs of their own.
   const bool shows_money = figures.money && (figures.money->lost_share || (!figures.failure && !figures.goodput));
@@ -281,12 +284,15 @@ void view(const Report<Figures>& result, report::Page& page) {
   Facts facts{{"Interval", interval_text(comparison, run)},
               {"Gap", gap_text(gap)},
               {"Work", work_text(work, comparison)},
-              {"Cost", shows_money ? money_text(*figures.money) : ""},
+              {"Cost", shows_money ? money_text(*figures.money, result.outcome.currency) : ""},
               {"Run", side_text(run)},
               {"Reference", side_text(reference)},
               {"Wall time", wall_time_text(run)},
               {"Busy CPU", profile_text(host)}};
   std::ranges::move(recorded_facts(run), std::back_inserter(facts));
+  const auto is_of_kernels = [](const Finding& it) { return it.id.starts_with("kernel."); };
+  if (std::ranges::any_of(result.outcome.findings, is_of_kernels))
+    facts.push_back({"Tune", "`onpar tune job -- COMMAND` tries such fixes on the unedited script."});
   // Only the costliest symptom's, or advice would crowd out the findings.
   if (!figures.chains.empty() && !figures.chains[0].signal) {
     if (!run.samples.empty()) facts.push_back({"Trial", figures.chains[0].trial});
@@ -308,7 +314,9 @@ std::vector<Term> terms(const Report<Figures>& result) {
     all.push_back({"Published", fmt::format("The reference, which was not measured: {}", it.published->run->source)});
   if (money && money->gpus && (!run || money->gpus != run->shape.gpus))
     all.push_back({"Typed in", fmt::format("The number of GPUs: {}.", *money->gpus)});
-  if (money && money->price) all.push_back({"Typed in", fmt::format("The price: {:g} a GPU-hour.", *money->price)});
+  if (money && money->price)
+    all.push_back({"Typed in", fmt::format("The price: {} a GPU-hour.",
+                                           in_currency(fmt::format("{:g}", *money->price), result.outcome.currency))});
   return all;
 }
 

@@ -212,7 +212,8 @@ Result<void> check_pairs(const Arguments& arguments) {
   using Pair = std::pair<std::string_view, std::string_view>;
   for (const auto& [flag, needed] :
        {Pair{"--arrivals", "--rate"}, Pair{"--burstiness", "--rate"}, Pair{"--price", "--gpus"},
-        Pair{"--prefixes", "--prefix-tokens"}, Pair{cli::trust_flag.name, "--reference"}}) {
+        Pair{"--currency", "--price"}, Pair{"--prefixes", "--prefix-tokens"},
+        Pair{cli::trust_flag.name, "--reference"}}) {
     if (arguments.has(flag) && !arguments.has(needed)) return error("{} needs {}", flag, needed);
   }
   for (const auto& [flag, other] : {Pair{"--trace", "--prompts"}, Pair{"--trace", "--input-tokens"},
@@ -281,6 +282,7 @@ cli::Options options_of(Call& call) {
                       it.metrics, parse_address),
       repeated_option(Flag{"--dcgm", Takes::one_each_time, "URL", "Read dcgm-exporter here"}, it.dcgm, parse_address),
       option(cli::price_flag, it.price, cli::parse_price),
+      cli::currency_flag,
       option("--gpus", "N", it.gpus, parse_factor, "How many GPUs the service uses"),
   };
 }
@@ -288,6 +290,7 @@ cli::Options options_of(Call& call) {
 Result<Call> read_call(const Arguments& arguments, Call call) {
   ONPAR_TRY(check_pairs(arguments));
   ONPAR_TRY(cli::read_options(options_of(call), arguments));
+  call.options.currency = ONPAR_TRY(cli::currency_in(arguments));
   ONPAR_TRY(settle_levels(call));
   ONPAR_TRY(settle_pace(arguments, call.options));
   for (const auto settle : {settle_server, settle_prompts, settle_gates}) ONPAR_TRY(settle(arguments, call));

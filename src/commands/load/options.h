@@ -49,6 +49,7 @@ struct Options {
   std::vector<Address> metrics;
   std::vector<Address> dcgm;
   std::optional<double> price;
+  std::string currency;
   std::optional<double> gpus;
   std::map<std::string, std::string> labels;
   std::string served_model;  ///< Another name that the user accepts for the model.

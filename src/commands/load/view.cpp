@@ -181,7 +181,8 @@ std::vector<report::KeyFigure> key_figures(const Figures& figures) {
   tiles.push_back({"Goodput", format_share(figures.counts.goodput.share),
                    fmt::format("of {} offered", counted(figures.counts.offered, "request"))});
   if (const std::optional<TokenCost>& cost = figures.cost) {
-    tiles.push_back({"Cost", format_number(cost->per_million_output_tokens), "for a million accepted output tokens"});
+    tiles.push_back({"Cost", format_number(cost->per_million_output_tokens), "for a million accepted output tokens",
+                     cost->per_million_output_tokens.has_value()});
   }
   return tiles;
 }

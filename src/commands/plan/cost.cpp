@@ -92,6 +92,7 @@ constexpr auto keys = std::to_array<Key>({
     {"retries", Kind::share, "SHARE", "Further attempts, as a share of the first ones", "0%", Zero::allowed},
     {"gpus", Kind::count, "N", "GPUs in the job: those of one replica (default the result's)"},
     price_key,
+    currency_key,
     {"busy", Kind::share, "SHARE", "The mean load, as a share of the peak demand or else of capacity", "100%"},
     {"storage-cost", Kind::money, "MONEY", "Storage, for a month"},
     {"network-cost", Kind::money, "MONEY", "Network, for a month"},
@@ -236,12 +237,13 @@ void write_arithmetic(const Candidate& best, Worksheet& sheet) {
              format_percent(*economics.break_even));
 }
 
-std::string summary_of(const Candidate& best) {
+std::string summary_of(const Candidate& best, std::string_view currency) {
   const auto& [settings, deployment, economics] = best;
   const std::string_view bound = economics.bill.unpriced().empty() ? "" : "at least ";
   std::string text =
       fmt::format("A thousand good {}s cost {}{} on {}: {}{} a month for {} at {} utilization.", deployment.unit, bound,
-                  format_money(*economics.per_result * 1000), deployment.name, bound, format_money(*economics.monthly),
+                  in_currency(format_money(*economics.per_result * 1000), currency), deployment.name, bound,
+                  in_currency(format_money(*economics.monthly), currency),
                   counted(static_cast<int64_t>(std::min(economics.replicas, 1e15)), "replica"),
                   format_percent(economics.utilization));
   if (!economics.break_even) return text;
@@ -293,7 +295,7 @@ void conclude(const Candidate& best, Worksheet& sheet) {
                fmt::format("A thousand cost {}, and the limit is {}.", format_money(*economics.per_result * 1000),
                            format_money(*limit)));
   }
-  sheet.conclude(Verdict::pass, summary_of(best) + judge_slow_end(best, limit, sheet));
+  sheet.conclude(Verdict::pass, summary_of(best, sheet.outcome.currency) + judge_slow_end(best, limit, sheet));
 }
 
 Result<void> answer(const Question& question, Worksheet& sheet) {

@@ -34,7 +34,7 @@ inline constexpr Explanation context{
     "Shorten the context, or put the rope scaling that the model's card gives in its config."};
 inline constexpr Explanation number_format{
     "plan.number-format", "The chip lacks the number format",
-    "The weights still shrink, but they are widened before each product, so there is no gain in arithmetic.",
+    "The weights still shrink, but they are widened before each GEMM, so there is no gain in arithmetic.",
     "Check that the engine has kernels for this format on this chip."};
 inline constexpr Explanation latency{
     "plan.latency", "The latency target is out of reach on this shape, or not shown to be met",

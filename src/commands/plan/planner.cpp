@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/quantity.h"
 #include "base/text.h"
 #include "base/toml_table.h"
 #include "plan/checkpoint/repository.h"
@@ -66,6 +67,23 @@ std::string note_on(const Brief& brief, const Planner& planner, const Entries& f
   return join(notes, "; ");
 }
 
+Result<std::string> currency_in(const Question& question) {
+  std::vector<std::string> amounts;
+  const std::string stated = question.settings.text("currency");
+  const auto add_amounts = [&](const Settings& settings) {
+    for (const Settings::Value& value : settings.values()) {
+      if (contains(value.key.value_name, "MONEY")) amounts.push_back(value.entry.text);
+    }
+  };
+  add_amounts(question.settings);
+  for (const Settings& settings : question.alternatives) {
+    if (settings.text("currency") != stated)
+      return error("{}: a plan has one currency, and onpar converts none", settings.place("currency"));
+    add_amounts(settings);
+  }
+  return currency_of(stated.empty() ? std::nullopt : std::optional(stated), amounts);
+}
+
 }  // namespace
 
 std::vector<Planner> planners() { return {serve_planner(), train_planner(), burst_planner(), cost_planner()}; }
@@ -103,6 +121,7 @@ Result<Report<Figures>> make_plan(const Planner& planner, const Entries& flags, 
   }
 
   Worksheet sheet{.figures = {.kind = named<PlanKind>(planner.name).value()}, .trusted_keys = trusted};
+  sheet.outcome.currency = ONPAR_TRY(currency_in(question));
   if (!brief.path.empty())
     sheet.add_input({.name = brief.path, .kind = "brief", .note = note_on(brief, planner, flags)});
   ONPAR_TRY(planner.answer(question, sheet));

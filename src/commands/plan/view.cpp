@@ -117,14 +117,16 @@ struct Shown {
   void lead(std::string label, const std::optional<Range>& range, Format format) {
     if (!range) return;
     key_figures.push_back({std::move(label), words_of(range->likely, format),
-                           fmt::format("from {} to {}", words_of(range->low, format), words_of(range->high, format))});
+                           fmt::format("from {} to {}", words_of(range->low, format), words_of(range->high, format)),
+                           format == money});
   }
 
   void lead_cost(std::string label, const Figure& cost, const std::vector<std::string>& unpriced = {},
                  std::string note = "") {
     if (!cost) note = "never taken as zero";
     if (!unpriced.empty()) note = "with no price for " + listed(unpriced);
-    key_figures.push_back({std::move(label), cost ? format_money(*cost) : "Unknown", std::move(note)});
+    key_figures.push_back(
+        {std::move(label), cost ? format_money(*cost) : "Unknown", std::move(note), cost.has_value()});
   }
 };
 
@@ -195,7 +197,7 @@ void add_forecast(const ServeFigures& plan, Shown& shown) {
                                  has_choice ? plan.options : std::vector<ServeOption>(), option_cells),
                          listing("frontier", "Cost against latency, for one replica", own, point_cells)});
   shown.frontier = frontier_chart(plan.frontier);
-  for (const auto& [label, range] : {std::pair("First token", forecast.ttft_ms), {"Time a token", forecast.tpot_ms}}) {
+  for (const auto& [label, range] : {std::pair("TTFT", forecast.ttft_ms), {"TPOT", forecast.tpot_ms}}) {
     shown.lead(label, range.value, format_duration,
                fmt::format("from {} to {}", format_duration(range.low), format_duration(range.high)));
   }
@@ -220,14 +222,13 @@ Shown shown_of(const ModelFigures& model, const ServeFigures& plan) {
   };
   const std::string visible = model.visible_gib ? gib_words(*model.visible_gib) : "memory";
   Shown shown{
-      .listings = {
-          listing("chips", "The smallest shape of each chip, by fewest GPUs and then the smallest chip", plan.chips,
-                  shape_cells(true)),
-          listing("memory", fmt::format("Memory of each GPU, of the {} that CUDA sees", visible), model.memory,
-                  memory_cells, adds_up),
-          listing("latency", "Floors, which no engine beats and every engine exceeds", plan.latency, floor_cells),
-          listing("shapes", fmt::format("Shapes of {}, from the smallest", plan.shape.gpu), plan.shapes,
-                  shape_cells(false))}};
+      .listings = {listing("chips", "The smallest shape of each chip, by fewest GPUs and then the smallest chip",
+                           plan.chips, shape_cells(true)),
+                   listing("memory", fmt::format("Memory of each GPU, of the {} that CUDA sees", visible), model.memory,
+                           memory_cells, adds_up),
+                   listing("latency", "Lower bounds, from the data sheet", plan.latency, floor_cells),
+                   listing("shapes", fmt::format("Shapes of {}, from the smallest", plan.shape.gpu), plan.shapes,
+                           shape_cells(false))}};
   shown.lead("GPUs", plan.shape.gpus, format_number,
              plan.shape.gpu +
                  (plan.replicas > 1.0 ? fmt::format(", in each of {} replicas", format_rounded(*plan.replicas)) : ""));
@@ -235,7 +236,7 @@ Shown shown_of(const ModelFigures& model, const ServeFigures& plan) {
   if (plan.forecast) {
     add_forecast(plan, shown);
   } else {
-    shown.lead("Time a token", plan.floors.tpot_ms, format_duration, "a floor, which no engine beats");
+    shown.lead("TPOT", plan.floors.tpot_ms, format_duration, "a lower bound");
   }
   shown.lead_cost("Cost an hour", plan.cost_per_hour);
   return shown;

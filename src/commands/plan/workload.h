@@ -17,6 +17,7 @@ inline constexpr Key parameters_key{"parameters", Kind::amount, "COUNT",
 inline constexpr Key gpu_memory_key{"gpu-memory", Kind::size, "SIZE",
                                     "What CUDA reports for one GPU, in place of the data sheet's"};
 inline constexpr Key constants_key{"constants", Kind::path, "FILE", "Constants that plan_fit.py fitted to other runs"};
+inline constexpr Key currency_key{"currency", Kind::text, "CODE", "The currency of the prices, such as USD"};
 inline constexpr Key price_key{"price", Kind::hourly_price, "MONEY", "The price of a GPU-hour"};
 
 /// Outside PyTorch's allocator: the CUDA context, and NCCL's buffers once there are peers.

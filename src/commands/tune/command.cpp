@@ -105,7 +105,7 @@ cli::Command tune_command() {
       .name = "tune",
       .summary = "Find the settings that make it faster, and keep only what is proven",
       .examples =
-          "  onpar tune job --steps 50 -- torchrun --nproc-per-node 8 train.py --out {TRIAL_DIR}\n"
+          "  onpar tune job --allow precision -- python train.py\n"
           "  onpar tune serve --slo 'ttft.p95<=500ms' -- vllm serve MODEL\n"
           "  onpar tune nccl -o tuning",
       .subcommands = {tune_job_command(),

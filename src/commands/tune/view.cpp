@@ -51,7 +51,9 @@ void add_key_figures(const Figures& figures, const JobFigures& job, const NcclFi
   const auto best = std::ranges::max_element(nccl.cells, {}, [](const CellFigures& cell) { return cell.gain.speedup; });
   if (best != nccl.cells.end()) add_speedup(cell_label(*best, nccl), best->gain, page);
   if (const std::optional<SearchFigures>& search = job.search; search && !search->output_check.empty()) {
-    const std::string how = search->tolerance > 0 ? fmt::format("within {:.2g}", search->tolerance) : "exactly";
+    std::string how = search->tolerance > 0 ? fmt::format("the limit is {:.2g}", search->tolerance) : "exactly";
+    if (search->tiers && search->tolerance > 0)
+      how = fmt::format("they differ by {:.1g}; {}", search->tiers->difference, how);
     page.key_figures.push_back(
         {"Output compared", report::key_text(search->output_check), search->output_check == "unchecked" ? "" : how});
   }
@@ -119,7 +121,7 @@ Section gains_section(const JobFigures& job, const NcclFigures& nccl) {
                             lower_case(report::key_text(name_of(change.outcome))), times(change.predicted),
                             times(change.screened), speedup_text(change.gain), change.reason});
   }
-  return {"What each gained",
+  return {job.dry_run ? "What would be tried" : "What each gained",
           {chart, cells, changes},
           Detail::normal,
           "Each on top of those before it. A confirmed speedup is from fresh runs, with its 95% interval."};

@@ -319,11 +319,39 @@ Result<double> parse_frequency(std::string_view text) {
   return *count / *period;
 }
 
+/// The last two stand for the currencies of several countries.
+constexpr auto currency_signs = std::to_array<std::pair<std::string_view, std::string_view>>({{"usd", "USD"},
+                                                                                              {"eur", "EUR"},
+                                                                                              {"gbp", "GBP"},
+                                                                                              {"\u20AC", "EUR"},
+                                                                                              {"\u00A3", "GBP"},
+                                                                                              {"$", "$"},
+                                                                                              {"\u00A5", "\u00A5"}});
+
+Result<std::string> currency_of(const std::optional<std::string>& stated, const std::vector<std::string>& amounts) {
+  std::string currency(trim(stated.value_or("")));
+  if (stated && (currency.size() != 3 || !std::ranges::all_of(currency, is_letter)))
+    return error("--currency: '{}' is not a code of three letters, such as USD or EUR", shown(*stated));
+  for (char& letter : currency) letter = static_cast<char>(std::toupper(letter));
+  for (const auto& [sign, code] : currency_signs) {
+    const auto typed =
+        std::ranges::find_if(amounts, [&](const std::string& it) { return contains(lower_case(it), sign); });
+    if (typed == amounts.end() || currency == code) continue;
+    const bool may_be_its_sign = sign == code && currency != "EUR" && currency != "GBP" && currency != "$";
+    if (currency.empty()) {
+      currency = code;
+    } else if (!may_be_its_sign) {
+      return error("'{}' is not in {}, and onpar converts no currency", shown(*typed), currency);
+    }
+  }
+  return currency;
+}
+
 Result<double> parse_money(std::string_view text) {
   ONPAR_TRY(refuse_point_group(text));
   const std::string typed = lower_case(plain(text));
   std::string_view number = typed;
-  for (const std::string_view sign : {"$", "\u20AC", "\u00A3", "\u00A5", "usd", "eur", "gbp"}) {
+  for (const auto& [sign, code] : currency_signs) {
     if (number.starts_with(sign)) number = trim(number.substr(sign.size()));
     drop_suffix(number, sign);
   }

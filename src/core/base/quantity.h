@@ -1,7 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/result.h"
 
@@ -44,6 +47,9 @@ Result<double> parse_frequency(std::string_view text);
 
 /// "2.50", "$2.50" or "2,50 €". No currency is converted.
 Result<double> parse_money(std::string_view text);
+
+/// The code that was stated, such as "eur", or else the one that the amounts were typed in, or "". Two are an error.
+Result<std::string> currency_of(const std::optional<std::string>& stated, const std::vector<std::string>& amounts);
 
 /// "90%", "0.9", "90" or "150%".
 Result<double> parse_ratio(std::string_view text);

@@ -28,9 +28,7 @@ constexpr bool is_host_byte(char byte) {
 
 /// In a shape, 9 stands for a digit and ? for any byte.
 bool starts_like(std::string_view text, std::string_view shape) {
-  return std::ranges::equal(text.substr(0, shape.size()), shape, [](char byte, char want) {
-    return want == '9' ? is_digit(byte) : want == '?' || byte == want;
-  });
+  return has_shape(text.substr(0, shape.size()), shape);
 }
 
 /// Drops the mark that ends a prefix, and the one blank after it. An empty line may have lost that blank.

@@ -117,9 +117,14 @@ std::string shell_word(std::string_view text) {
 
 std::optional<std::string_view> closest(std::string_view text, const std::vector<std::string_view>& candidates) {
   std::optional<std::string_view> best;
-  size_t best_distance = text.size() / 3 + 2;
+  const std::string typed = lower_case(text);
+  const size_t letters = text.size() - std::min(text.find_first_not_of('-'), text.size());
+  size_t best_distance = std::max<size_t>((letters + 1) / 3, 1) + 1;
   for (const std::string_view candidate : candidates) {
-    const size_t distance = edit_distance(lower_case(text), lower_case(candidate));
+    const std::string known = lower_case(candidate);
+    size_t distance = edit_distance(typed, known);
+    if (distance == 2 && std::ranges::is_permutation(typed, known)) distance = 1;  // Two letters changed places.
+    if (!best && letters >= 3 && known.starts_with(typed)) distance = std::min(distance, best_distance - 1);
     if (distance < best_distance) {
       best = candidate;
       best_distance = distance;

@@ -20,6 +20,14 @@ constexpr bool is_space(char byte) { return byte == ' ' || (byte >= '\t' && byte
 constexpr bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
+/// In the shape, 9 stands for any digit and ? for any byte.
+constexpr bool has_shape(std::string_view text, std::string_view shape) {
+  for (size_t at = 0; at < shape.size() && at < text.size(); ++at) {
+    if (shape[at] == '9' ? !is_digit(text[at]) : shape[at] != '?' && shape[at] != text[at]) return false;
+  }
+  return text.size() == shape.size();
+}
+
 bool contains_any(std::string_view text, std::initializer_list<std::string_view> parts);
 
 std::string_view trim(std::string_view text);

@@ -56,6 +56,10 @@ std::string format_money(double amount) {
   return needs_cents ? fmt::format("{:.2f}", amount) : figures;
 }
 
+std::string in_currency(const std::string& amount, std::string_view currency) {
+  return currency.empty() ? amount : fmt::format("{} {}", amount, currency);
+}
+
 std::string format_size(double bytes) {
   constexpr std::array names{"B", "kB", "MB", "GB", "TB"};
   size_t unit = 0;

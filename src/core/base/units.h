@@ -33,6 +33,9 @@ std::string format_percent(double share);
 /// With no currency: "0.000412", "2.50", "302,400".
 std::string format_money(double amount);
 
+/// "2.50 EUR", or the amount alone if the currency is not known.
+std::string in_currency(const std::string& amount, std::string_view currency);
+
 /// In powers of two, as messages and memory are sized: "256 MiB", "1.5 GiB".
 std::string format_bytes(int64_t bytes);
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include <fmt/chrono.h>
+
 #include "base/json.h"
 #include "base/schema.h"
 #include "base/text.h"
@@ -22,6 +24,8 @@ struct ResultHead {
 
   ONPAR_FIELDS(schema | must_exist, onpar_version | must_exist,
                outcome.command | as_key("command") | must_exist | described_as("Its figures are under this key."),
+               outcome.date | as_key("date") | if_set | described_as("The day on which it was made, in UTC."),
+               outcome.currency | as_key("currency") | if_set | described_as("Of every amount of money in it."),
                outcome.verdict | as_key("verdict") | must_exist | described_as("Exit codes 0, 1 and 3."),
                has_bar | if_set | described_as("False if nothing was held against a bar, so that a pass means done."),
                outcome.summary | as_key("summary") | must_exist,
@@ -61,6 +65,7 @@ Outcome settled(Outcome outcome) {
 
 Document::Document(Outcome outcome, Environment environment, const ValueType& type, const void* figures) {
   ResultHead head{.outcome = settled(std::move(outcome)), .environment = std::move(environment)};
+  if (head.outcome.date.empty()) head.outcome.date = fmt::format("{:%F}", fmt::gmtime(std::time(nullptr)));
   if (!head.outcome.has_bar) head.has_bar = false;
   Json json;
   detail::write_json(value_type<ResultHead>(), &head, json);

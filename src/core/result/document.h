@@ -50,7 +50,9 @@ struct Outcome {
   std::string summary;
   std::vector<Finding> findings;
   std::vector<Input> inputs;
-  bool has_bar = true;  ///< False if nothing was held against a bar or target. No view then calls the result a pass.
+  bool has_bar = true;   ///< False if nothing was held against a bar or target. No view then calls the result a pass.
+  std::string currency;  ///< Of every amount of money in it. Empty if none was stated.
+  std::string date;      ///< Document sets it. Empty in a result of 0.1.0.
 };
 
 /// Sorts the findings. A pass that overall_verdict() does not allow is withdrawn, and the summary then starts with the

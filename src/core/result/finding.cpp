@@ -4,7 +4,17 @@
 #include <array>
 #include <tuple>
 
+#include "base/text.h"
+
 namespace onpar {
+
+std::string unknown_ids(const std::vector<Finding>& findings) {
+  std::vector<std::string> ids;
+  for (const Finding& finding : findings) {
+    if (finding.status == Status::unknown && std::ranges::count(ids, finding.id) == 0) ids.push_back(finding.id);
+  }
+  return listed(ids, 3);
+}
 
 Finding make_finding(const Explanation& explanation, Status status, std::string summary) {
   const bool needs_fix = status != Status::pass && status != Status::not_applicable;

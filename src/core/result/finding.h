@@ -67,6 +67,9 @@ struct Finding {
 /// Failures first, then warnings; within each the most urgent, then the costliest. Ties keep their order.
 void sort_findings(std::vector<Finding>& findings);
 
+/// "a, b and 3 more", or nothing.
+std::string unknown_ids(const std::vector<Finding>& findings);
+
 /// What `onpar explain` and the reference pages say about one finding id.
 struct Explanation {
   std::string_view id;

@@ -101,7 +101,7 @@ std::vector<Finding> merge_alike(std::vector<Finding> findings, std::string_view
     if (alike.size() > most_apart) {
       std::ranges::stable_partition(alike, [](const Finding& finding) { return finding.unmet.has_value(); });
       Finding& first = alike[0];
-      first.summary += fmt::format(" The like holds for {}.", counted(std::ssize(alike) - 1, more));
+      first.summary += fmt::format(" The same is true of {}.", counted(std::ssize(alike) - 1, more));
       for (const Finding& other : std::span(alike).subspan(1)) {
         if (other.subject != first.subject) first.subject.clear();
         if (first.evidence.size() < most_evidence) first.evidence.push_back(other.evidence[0]);

@@ -292,7 +292,8 @@ void add_findings(const Goodput& goodput, std::vector<Finding>& findings) {
         make_finding(lost_time, Status::warn,
                      fmt::format("Of {}, {} went to steps that were kept. The largest loss is {}, with {}.",
                                  format_seconds(3600 * goodput.wall_hours), format_share(goodput.fraction),
-                                 name_of(most.cause), format_seconds(3600 * most.hours))));
+                                 name_of(most.cause) == "down" ? "downtime between jobs" : name_of(most.cause),
+                                 format_seconds(3600 * most.hours))));
     findings.back().cost = Cost{.percent = 100 * (1 - goodput.fraction)};
   }
   for (const RepeatOffender& it : goodput.repeat_offenders) {

@@ -21,12 +21,6 @@ std::string_view without_leading(std::string_view text, std::string_view bytes) 
 
 size_t leading_digits(std::string_view text) { return std::ranges::find_if_not(text, is_digit) - text.begin(); }
 
-/// In a shape, 9 stands for a digit and ? for any byte.
-bool has_shape(std::string_view text, std::string_view shape) {
-  return std::ranges::equal(
-      text, shape, [](char byte, char want) { return want == '9' ? is_digit(byte) : want == '?' || byte == want; });
-}
-
 int digits_at(std::string_view text, size_t at, size_t count) {
   int value = 0;
   for (const char digit : text.substr(at, count)) value = 10 * value + (digit - '0');

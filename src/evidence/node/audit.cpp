@@ -306,7 +306,7 @@ std::string summary_of(const Figures& figures, int64_t waived) {
   const std::string where = nodes.size() == 1 ? nodes.front().name
                                               : counted(std::ssize(nodes), "node") +
                                                     (failing > 0 ? fmt::format(", {} failing", failing) : "");
-  return fmt::format("{}: {} failed, {} warned, {} passed and {} could not be made{}.", where,
+  return fmt::format("{}: {} failed, {} warned, {} passed and {} not checked{}.", where,
                      counted(total(&LayerCounts::fail), "check"), total(&LayerCounts::warn), total(&LayerCounts::pass),
                      total(&LayerCounts::unknown),
                      waived > 0 ? fmt::format("; {} waived", counted(waived, "finding")) : "");

@@ -108,8 +108,8 @@ struct Figures {
   std::map<std::string, std::string> settings;
 
   ONPAR_FIELDS(nodes | must_exist, reference | described_as("The name of the node that the others were held against."),
-               layers, required, unmet | described_as("The required checks that could not be made."), root_would_add,
-               fixes, drain, changes | described_as("Between snapshots of one node at several dates."),
+               layers, required, unmet | described_as("The required checks that could not run."), root_would_add, fixes,
+               drain, changes | described_as("Between snapshots of one node at several dates."),
                settings | described_as("Those that over half of the nodes share."))
 };
 

@@ -32,7 +32,7 @@ void add_findings(const std::vector<Finding>& findings, std::vector<Term>& terms
   }
   if (open.empty()) return;
   terms.push_back(
-      {"Unknown", fmt::format("{} could not be made, and {} not passed: {}.", counted(std::ssize(open), "check"),
+      {"Unknown", fmt::format("{} could not run, and {} not passed: {}.", counted(std::ssize(open), "check"),
                               open.size() == 1 ? "has" : "have", listed(open, 24))});
 }
 

@@ -81,6 +81,14 @@ std::string cost_text(const Finding& finding) {
   return basis.empty() ? format_share(share) : format_percent(share) + basis;
 }
 
+void add_currency(const Outcome& outcome, Page& page) {
+  if (outcome.currency.empty()) return;
+  for (KeyFigure& tile : page.key_figures) {
+    if (tile.is_money) tile.value = in_currency(tile.value, outcome.currency);
+  }
+  page.add({"", {Paragraph{fmt::format("All money is in {}.", outcome.currency), Tone::faint}}, Detail::summary});
+}
+
 std::string_view headline_verdict(const Outcome& outcome) {
   return outcome.verdict == Verdict::pass && !outcome.has_bar ? "done" : name_of(outcome.verdict);
 }

@@ -96,6 +96,7 @@ struct KeyFigure {
   std::string label;
   std::string value;
   std::string note;
+  bool is_money = false;  ///< The value is an amount, which gets the result's currency.
 };
 
 /// What a command shows beside the verdict, the findings and the inputs, which are shown for every command alike.
@@ -108,6 +109,9 @@ struct Page {
 
   void add(Section section) { sections.push_back(std::move(section)); }
 };
+
+/// Says the result's currency, if it has one, on the tiles and below the tables.
+void add_currency(const Outcome& outcome, Page& page);
 
 /// A pass with no bar is only "done".
 std::string_view headline_verdict(const Outcome& outcome);

@@ -23,7 +23,11 @@ struct ResultType {
 template <typename Figures, void (*view)(const Report<Figures>&, Page&),
           std::vector<Term> (*terms)(const Report<Figures>&) = nullptr>
 ResultType result_type(bool measures_this_host = false) {
-  ResultType type{.view = [](const Document& document, Page& page) { view(document.report<Figures>(), page); },
+  ResultType type{.view =
+                      [](const Document& document, Page& page) {
+                        view(document.report<Figures>(), page);
+                        add_currency(document.outcome(), page);
+                      },
                   .figures =
                       [](const ValueType::Fill& fill) {
                         Figures empty{};

@@ -51,7 +51,8 @@ Summary summarise(const Source& source, bool has_charts) {
   const Outcome& outcome = source.saved->document.outcome();
   Summary summary{.command = outcome.command,
                   .sentence = outcome.summary,
-                  .seal = source.unsigned_note,
+                  .seal = (outcome.date.empty() ? "" : fmt::format("Made on {}. ", shortened(outcome.date, 20))) +
+                          source.unsigned_note,
                   .page = {.has_charts = has_charts},
                   .terms = terms_and_versions(source)};
   (source.type.view != nullptr ? source.type.view : generic_view)(source.saved->document, summary.page);

@@ -139,12 +139,18 @@ def position_in(loader: Any) -> str | None:
     return None
 
 
-def state_around(loader: Any) -> list[Any]:
-    """What a loader with no workers can move as it draws, and a checkpoint may hold."""
-    state: list[Any] = [random.getstate(), torch.get_rng_state().tolist()]
+def random_state() -> list[Any]:
+    """Of the generators on the host."""
+    state = [random.getstate(), torch.get_rng_state().tolist()]
     if numpy := sys.modules.get("numpy"):
         _, keys, *rest = numpy.random.get_state()
         state += [keys.tolist(), *rest]
+    return state
+
+
+def state_around(loader: Any) -> list[Any]:
+    """What a loader with no workers can move as it draws, and a checkpoint may hold."""
+    state, numpy = random_state(), sys.modules.get("numpy")
     for owner in (*_datasets_in(loader.dataset), loader.collate_fn):
         for value in getattr(owner, "__dict__", {}).values():
             if isinstance(value, (int, float, str)):

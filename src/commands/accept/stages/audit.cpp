@@ -211,10 +211,9 @@ class Auditor {
   void conclude() {
     const Words& required = acceptance_.spec.audit.required;
     if (are_all_met_ && !required.empty() && hosts_.size() == acceptance_.machines.size()) {
-      acceptance_.finding_log.add(
-          Stage::audit,
-          make_finding(required_check, Status::pass,
-                       fmt::format("None of the required checks stayed unknown: {}.", listed(required, 24))));
+      acceptance_.finding_log.add(Stage::audit,
+                                  make_finding(required_check, Status::pass,
+                                               fmt::format("Every required check ran: {}.", listed(required, 24))));
     }
     acceptance_.figures.audit = {required, hosts_.size(), containers_.size(), matching_drivers_.size()};
     if (!provider_.nodes.empty()) acceptance_.figures.provider = provider_;

@@ -219,7 +219,7 @@ std::vector<Difference> differences(const Run& run, const Reference& reference) 
 
 Outcome outcome_of(const Run& run, const Options& options, const Reference* reference) {
   const Stage& stage = main_stage(run);
-  Outcome outcome{.command = "load", .findings = gate_findings(stage)};
+  Outcome outcome{.command = "load", .findings = gate_findings(stage), .currency = options.currency};
   std::vector<Finding>& findings = outcome.findings;
   append(findings, (run.is_sweep ? stage : run.stages.back()).validity);
   append(findings, warnings_about(stage));

@@ -40,6 +40,7 @@ constexpr auto keys = std::to_array<Key>({
     {"lead-time", Kind::days, "DAYS", "From now until the GPUs start", "", Zero::allowed},
     {"deadline", Kind::days, "DAYS", "From now until the result is needed"},
     price_key,
+    currency_key,
     {"fabric-price", Kind::money, "MONEY", "The fabric of one node for an hour"},
     {"link-price", Kind::money, "MONEY", "The link for a day"},
     {"egress-price", Kind::money, "MONEY", "A GB out of the cloud"},

@@ -94,12 +94,11 @@ void write_arithmetic(const Service& service, const Trial& trial, Worksheet& she
 
 void write_floors(const Service& service, const Floors& floors, ServeFigures& figures) {
   figures.floors = {floors.first_token * 1000, floors.token_alone * 1000, floors.token_at_concurrency * 1000};
-  figures.latency = {
-      {fmt::format("to the first token of a {}-token prompt", format_rounded(service.prompt)), floors.first_token},
-      {"for each token, alone", floors.token_alone}};
+  figures.latency = {{fmt::format("TTFT of a {}-token prompt", format_rounded(service.prompt)), floors.first_token},
+                     {"TPOT, alone", floors.token_alone}};
   if (service.concurrency == 1) return;
-  figures.latency.push_back({fmt::format("for each token, among {} requests", format_rounded(service.concurrency)),
-                             floors.token_at_concurrency});
+  figures.latency.push_back(
+      {fmt::format("TPOT, among {} requests", format_rounded(service.concurrency)), floors.token_at_concurrency});
 }
 
 void write_caveats(const Service& service, const Trial& trial, Worksheet& sheet) {

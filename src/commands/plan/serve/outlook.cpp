@@ -76,16 +76,16 @@ std::string write_forecast(const Deployment& deployment, const Traffic& traffic,
     return fmt::format("{} to {}", text(*range.low), text(*range.high));
   };
   const std::string first = show("time to first token (TTFT)", figures.ttft_ms, format_duration);
-  const std::string each = show("time a token (TPOT)", figures.tpot_ms, format_duration);
+  const std::string each = show("time per output token (TPOT)", figures.tpot_ms, format_duration);
   show("output tokens a second", figures.tokens_per_s, format_number);
   if (const std::optional<double> cost = deployment.cost_an_hour()) {
     const auto at = [&](double requests) { return for_a_million(*cost, requests, traffic); };
     figures.cost_per_million_tokens = {at(rate.value), at(rate.high), at(rate.low)};
-    show("cost of a million of them", *figures.cost_per_million_tokens, format_money);
+    show("cost per million output tokens", *figures.cost_per_million_tokens, format_money);
   }
   if (const std::optional<Spread> capacity = capacity_of(deployment, traffic)) {
     figures.capacity_per_s = range_of(*capacity, 1);
-    show("requests a second that a replica takes", *figures.capacity_per_s, format_number);
+    show("requests a second per replica", *figures.capacity_per_s, format_number);
   }
   for (size_t id = 0; id < term::count; ++id) {
     if (forecast.ttft_parts.at(id) == 0 && forecast.tpot_parts.at(id) == 0) continue;
@@ -94,7 +94,7 @@ std::string write_forecast(const Deployment& deployment, const Traffic& traffic,
   }
   write_caveats(deployment, traffic, sheet);
   if (forecast.backlog.value > most_backlog) return "";
-  return fmt::format(" Expect {} to the first token and {} for each{}.", first, each,
+  return fmt::format(" Expect a TTFT of {} and a TPOT of {}{}.", first, each,
                      forecast.queued_share > 0.05 ? ", with requests queueing" : "");
 }
 

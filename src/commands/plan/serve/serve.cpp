@@ -41,6 +41,7 @@ constexpr auto keys = std::to_array<Key>({
     {"ttft", Kind::time, "TIME", "A target for the mean time to the first token"},
     {"tpot", Kind::time, "TIME", "A target for the mean time of each token"},
     price_key,
+    currency_key,
     {"prices", Kind::text, "CHIP=MONEY,...", "The chips to compare, each with the price of its GPU-hour"},
     {"result", Kind::path, "RESULT",
      "A result of `onpar load` on one replica of this --gpu and --tp, to narrow ranges"},

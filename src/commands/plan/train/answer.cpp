@@ -187,7 +187,7 @@ std::string write_ranges(const Job& job, const Run& run, const Estimate& estimat
   return sentence + " at a cost of " +
          range(figures.cost, "cost of the GPUs", format_money,
                [&](size_t at) { return days(at) * 24 * job.cluster.gpus * *run.price; }) +
-         ".";
+         in_currency("", sheet.outcome.currency) + ".";
 }
 
 void write_caveats(const Job& job, const Estimate& estimate, Worksheet& sheet) {

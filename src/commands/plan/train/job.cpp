@@ -7,7 +7,7 @@ namespace onpar::plan::train {
 
 // clang-format off
 const std::array<std::string_view, part::count> part_names{
-    "matrix products", "expert products", "expert tiles", "attention", "memory-bound kernels", "routing",
+    "GEMMs", "expert GEMMs", "expert tiles", "attention", "memory-bound kernels", "routing",
     "casts to narrow formats", "waiting for the host", "tensor parallelism", "context parallelism",
     "expert parallelism", "pipeline transfers", "optimizer", "data parallelism", "pipeline bubble"};
 // clang-format on

@@ -53,6 +53,7 @@ constexpr auto keys = std::to_array<Key>({
     {"foreach", Kind::toggle, "", "The optimizer is not fused, as in plain PyTorch, and makes a copy as it steps"},
     {"tokens", Kind::amount, "COUNT", "Tokens to train on, as in 15T, for days and cost"},
     price_key,
+    currency_key,
     failure_rate_key,
     restart_key,
     {"checkpoint-stall", Kind::time, "TIME", "How long a checkpoint stops the job (default 60s)"},
@@ -115,11 +116,11 @@ Result<void> settle_rates(const Settings& settings, Job& job, Run& run, Workshee
     sheet.assume(name, fmt::format("{} {}", format_rounded(rate / (unit == "GB/s" ? 1e9 : 1e12)), unit),
                  found ? "measured" : "derated");
   };
-  settle("matrix products", cluster.matmul, bench.matmul, "TFLOP/s");
+  settle("GEMMs", cluster.matmul, bench.matmul, "TFLOP/s");
   if (job.precision == Precision::bf16) {
     cluster.narrow_matmul = cluster.matmul;
   } else {
-    settle("FP8 products", cluster.narrow_matmul, bench.fp8_matmul, "TFLOP/s");
+    settle("FP8 GEMMs", cluster.narrow_matmul, bench.fp8_matmul, "TFLOP/s");
   }
   if (job.precision == Precision::nvfp4) cluster.narrow_matmul *= cluster.chip.name.ends_with("b300") ? 3 : 2;
   settle("memory bandwidth", cluster.memory, bench.memory, "GB/s");

@@ -35,7 +35,7 @@ Result<std::unique_ptr<LiveJob>> LiveJob::start(const TrialLaunch& launch) {
     if (Result<record::Ranks> ranks = record::Ranks::listen(record::job_socket(live->scratch_->path()))) {
       live->ranks_.emplace(*std::move(ranks));
       job.variables.insert(environment.added().begin(), environment.added().end());
-      job.variables["ONPAR_TRIAL"] = launch.place + "/dir/.onpar";
+      job.variables["ONPAR_TRIAL"] = launch.place + "/.onpar";
       job.scratch.push_back(live->scratch_->path());
     }
   }
@@ -59,7 +59,7 @@ void LiveJob::take(record::RankState& rank, const record::FromJob& message) {
   }
   if (entry.facts && rank.rank.value_or(0) == 0) facts_ = *entry.facts;
   if (entry.window && !message.refusal)
-    traces_.push_back(fmt::format("{}/dir/.onpar.{}.{}", launch_.place, rank.pid, entry.window->first));
+    traces_.push_back(fmt::format("{}/.onpar.{}.{}", launch_.place, rank.pid, entry.window->first));
   is_unsteerable_ |= message.aside.has_value();
   if (!message.waiting) return;
   waiting_.push_back(&rank);

@@ -49,6 +49,7 @@ class LiveJob {
   /// Of the first rank, and of all.
   [[nodiscard]] const Rows& rows() const;
   [[nodiscard]] const std::map<int64_t, Rows>& rows_by_rank() const { return rows_; }
+  [[nodiscard]] double last_step_ms() const { return rows().empty() ? 0 : rows().back().ms; }
   [[nodiscard]] const recording::Facts& facts() const { return facts_; }
   [[nodiscard]] const record::ChangesReport& changes() const { return changes_; }
   [[nodiscard]] const std::vector<std::string>& traces() const { return traces_; }  ///< Of the last order.

@@ -99,7 +99,7 @@ Result<bool> Screen::reach(const Settings& settings) {
 std::optional<Screening> Screen::timed(Question question, const Settings& settings) {
   LiveJob& job = *running_->job;
   Screening seen{.workers = loader_workers(job, settings)};
-  const double step_ms = job.rows().back().ms;
+  const double step_ms = job.last_step_ms();
   const Stretch stretch =
       question == Question::long_time ? long_stretch(step_ms, seen.workers) : short_stretch(step_ms);
   const size_t first = job.rows().size() + static_cast<size_t>(stretch.unseen);
@@ -116,14 +116,14 @@ std::optional<Screening> Screen::timed(Question question, const Settings& settin
 
 std::optional<Screening> Screen::diagnosed() {
   LiveJob& job = *running_->job;
-  const int64_t steps = job.rows().back().ms > 150 ? 3 : 4;
+  const double usual_ms = job.last_step_ms();
+  const int64_t steps = usual_ms > 150 ? 3 : 4;
   const record::WindowOrder window{.purpose = recording::Purpose::operators, .steps = steps};
   if (!job.advance({.steps = steps, .settings = switched_, .window = window})) return std::nullopt;
   has_no_profile_ = job.traces().empty();
   Screening seen{.diagnosis = has_no_profile_ ? std::nullopt : diagnosis_of(job.traces())};
   // A window that the job cut short, as by capturing a graph, holds only part of a step.
-  const auto shortest = std::ranges::min(std::span(job.rows()).last(steps), {}, &recording::StepRow::ms);
-  if (seen.diagnosis && seen.diagnosis->step_ms < 0.3 * shortest.ms) seen.diagnosis.reset();
+  if (seen.diagnosis && seen.diagnosis->step_ms < 0.3 * usual_ms) seen.diagnosis.reset();
   for (const std::string& trace : job.traces()) unlink(trace.c_str());
   return seen;
 }

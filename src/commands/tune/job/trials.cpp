@@ -72,7 +72,7 @@ size_t step_through(LiveJob& job, const JobRequest& request, const Settings& set
   if (!job.await()) return 0;
   if (request.has_own_measure()) job.advance({});
   if (!warm_up(job, settling - 1)) return static_cast<size_t>(settling);
-  Stretch stretch = long_stretch(job.rows().back().ms, loader_workers(job, settings));
+  Stretch stretch = long_stretch(job.last_step_ms(), loader_workers(job, settings));
   if (request.steps) stretch = {std::min(stretch.unseen, *request.steps / 4), 0};
   const size_t first = job.rows().size() + static_cast<size_t>(stretch.unseen);
   job.advance({.steps = request.steps ? std::max<int64_t>(*request.steps - settling, 1) : stretch.steps()});

@@ -265,7 +265,8 @@ std::vector<Rule> network_rules() {
   using enum Weight;
   return {
       {"net.port-state", port_state, sourced, hardware, "A compute port is down or missing.",
-       "Its GPU then shares another rail. The compute ports are taken to be the like ports that together are the "
+       "Its GPU then shares another rail. The compute ports are taken to be the ports of one kind that together are "
+       "the "
        "fastest, unless --expect names them. Ports that seem unwired are left out.",
        "Check the cable and the switch port."},
       {"net.port-rate", each_rail<port_rate>, sourced, hardware, "A compute port is slow.",

@@ -176,7 +176,7 @@ std::vector<Rule> power_rules() {
   using enum Weight;
   return {
       {"gpu.power-limit", each_managed_gpu<power_limit>, sourced, speed, "A GPU's power limit is low or uneven.",
-       "Large matrix products run at the power limit, so it sets their clock.",
+       "Large GEMMs run at the power limit, so it sets their clock.",
        "Raise it with nvidia-smi -pl, if the site's power budget allows."},
       {"gpu.hardware-slowdown", each_managed_gpu<hardware_slowdown>, sourced, hardware,
        "The hardware is cutting a GPU's clocks.",

@@ -41,9 +41,9 @@ Text bf16_text(const Scene& scene, const Call& call) {
                        has_bf16 ? "" : ", with a `torch.amp.GradScaler`");
   }
   if (scene.rate(Limit::tf32) == 0)
-    return {no_tensor_cores, Tier::precision, "FP32 products without tensor cores", std::move(edit)};
+    return {no_tensor_cores, Tier::precision, "FP32 GEMMs without tensor cores", std::move(edit)};
   return {"kernel.precision", Tier::precision,
-          fmt::format("Products in {} where BF16 is much faster", call.unit == Limit::tf32 ? "TF32" : "FP32"),
+          fmt::format("GEMMs in {} where BF16 is much faster", call.unit == Limit::tf32 ? "TF32" : "FP32"),
           std::move(edit)};
 }
 

@@ -4,7 +4,7 @@ switches     which changes are wanted, have acted, or have stepped aside
 models       the call of each outermost module, around which most changes are made
 traced       what torch.compile must see into
 attention    hand-written attention, found in a compiled graph
-graphs       CUDA graphs of a model's forward and backward pass
+graphs       CUDA graphs of a model's forward and backward pass, which python_state guards
 generation   Hugging Face's generate()
 optimizers, loaders, distributed, host
 """
@@ -14,6 +14,8 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from typing import Any
+
+import torch
 
 from . import distributed, generation, host, loaders, models, optimizers
 from .switches import NAMES, switches
@@ -25,7 +27,7 @@ def install(after_import: Callable[[str, Callable[[Any], None]], None]) -> None:
     values = {name: os.environ.get("ONPAR_" + name, "") for name in NAMES}
     switches.wanted = {name: value for name, value in values.items() if value not in ("", "off")}
     switches.is_screening = "ONPAR_SCREENING" in os.environ
-    for part in _PARTS:
+    for part in _PARTS if torch.__version__ >= (2, 4) else (loaders,):
         part.install(after_import)
     switch({"ONPAR_" + name: value for name, value in switches.wanted.items()})
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import importlib
 import warnings
 import weakref
 from collections.abc import Callable, Iterator
@@ -17,7 +18,7 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from .python_state import PythonState, random_state
+from .python_state import PythonState
 from .switches import Unfit, switches
 
 _WARM_CALLS = 2
@@ -267,7 +268,10 @@ class Graphed:
 
     def _watched(self, shape: _Shape, leaves: list[Any], arguments: Any, options: Any) -> Any:
         def stamps() -> list[Any]:
-            return [random_state(), *(it._version for it in _tensors(leaves) if not it.is_inference())]
+            return [
+                importlib.import_module("onpar_prefetch").random_state(),
+                *(it._version for it in _tensors(leaves) if not it.is_inference()),
+            ]
 
         state = None
         with switches.trying("GRAPHS"):

@@ -70,7 +70,8 @@ def _may_not_wait(tensor: Any, options: dict[str, Any]) -> bool:
 
 def _to(tensor: Any, *arguments: Any, **options: Any) -> Any:
     target = arguments[0] if len(arguments) == 1 else options.get("device") if not arguments else None
-    if not torch.compiler.is_compiling() and str(target).startswith("cuda") and _may_not_wait(tensor, options):
+    is_to_gpu = isinstance(target, (str, torch.device)) and str(target).startswith("cuda")
+    if not torch.compiler.is_compiling() and is_to_gpu and _may_not_wait(tensor, options):
         options["non_blocking"] = True
         switches.act("ASYNC_COPY")
     return torch._C.TensorBase.to(tensor, *arguments, **options)

@@ -67,6 +67,9 @@ class _Restarting:
     def __iter__(self) -> _Restarting:
         return self
 
+    def __len__(self) -> int:
+        return len(self._batches)
+
     def __next__(self) -> Any:
         if self._left is not None:
             self._left -= 1

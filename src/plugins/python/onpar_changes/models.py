@@ -28,7 +28,6 @@ _CALLS_UNTIL_ALL_KNOWN = 8
 _MOST_SHAPES_TO_AUTOTUNE = 16
 _MOST_BLOCKS_COMPILED_WHOLE = 12
 
-_is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", None) or torch._utils.is_compiling
 _models: weakref.WeakSet[_Model] = weakref.WeakSet()
 _is_inside = False
 _is_looking = False
@@ -152,7 +151,7 @@ class _Model:
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         module: Any = self._module()
-        if _is_compiling() or is_nested() or torch._C._get_tracing_state():
+        if torch.compiler.is_compiling() or is_nested() or torch._C._get_tracing_state():
             return module._call_impl(*arguments, **options)
         with inside():
             # Evaluation runs the job's own code, and so neither compiles nor gives other figures.
@@ -238,13 +237,13 @@ class _Block:
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         is_evaluation = optimizers.exist() and not torch.is_grad_enabled()
-        is_plain = _is_compiling() or is_evaluation or not switches.is_on("COMPILE")
+        is_plain = torch.compiler.is_compiling() or is_evaluation or not switches.is_on("COMPILE")
         return (traced.call if is_plain else self._compiled)(self._block(), *arguments, **options)
 
 
 def _first_call(module: Any, *arguments: Any, **options: Any) -> Any:
     """Stands in every module until the job's models are known."""
-    if _is_compiling() or is_nested() or _is_wrapper(module) or torch.utils.data.get_worker_info():
+    if torch.compiler.is_compiling() or is_nested() or _is_wrapper(module) or torch.utils.data.get_worker_info():
         return module._call_impl(*arguments, **options)
     with inside():
         is_model = not isinstance(module, torch.nn.DataParallel) and any(

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import operator
 import random
-import sys
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -22,15 +21,6 @@ _MOST_ENTRIES = 200  # Of a list or dictionary. A longer one is watched by its l
 def _names_in(code: CodeType) -> set[str]:
     inner = (_names_in(it) for it in code.co_consts if isinstance(it, CodeType))
     return set(code.co_names).union(*inner)
-
-
-def random_state() -> list[Any]:
-    """Of the generators on the host."""
-    state = [random.getstate(), torch.get_rng_state().tolist()]
-    if numpy := sys.modules.get("numpy"):
-        _, keys, *rest = numpy.random.get_state()
-        state += [keys.tolist(), *rest]
-    return state
 
 
 class PythonState:
