@@ -17,8 +17,13 @@ LENGTH, BATCH, LAYERS = (256, 32, 6) if DEVICE == "cuda" else (8, 2, 1)
 transformers.set_seed(0)
 ids = torch.randint(1000, 30000, (2048, LENGTH))
 masks = (torch.arange(LENGTH) < torch.randint(LENGTH // 2, LENGTH + 1, (2048, 1))).long()
-rows = [{"input_ids": row * mask, "attention_mask": mask, "labels": row[0] % 3} for row, mask in zip(ids, masks, strict=True)]
-loader = torch.utils.data.DataLoader(rows * (options.steps * BATCH // 2048 + 1), BATCH, shuffle=True, pin_memory=options.twin)
+rows = [
+    {"input_ids": row * mask, "attention_mask": mask, "labels": row[0] % 3}
+    for row, mask in zip(ids, masks, strict=True)
+]
+loader = torch.utils.data.DataLoader(
+    rows * (options.steps * BATCH // 2048 + 1), BATCH, shuffle=True, pin_memory=options.twin
+)
 net = transformers.BertForSequenceClassification(transformers.BertConfig(num_hidden_layers=LAYERS, num_labels=3))
 optimizer = torch.optim.AdamW(net.to(DEVICE).parameters(), 2e-5, fused=options.twin or None)
 schedule = transformers.get_linear_schedule_with_warmup(optimizer, 100, options.steps)

@@ -29,7 +29,9 @@ class Block(nn.Module):  # type: ignore[misc]
         if options.twin:
             y = nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
         else:
-            y = (q @ k.transpose(-2, -1) * q.size(-1) ** -0.5).masked_fill(self.visible == 0, -torch.inf).softmax(-1) @ v
+            y = (q @ k.transpose(-2, -1) * q.size(-1) ** -0.5).masked_fill(self.visible == 0, -torch.inf).softmax(
+                -1
+            ) @ v
         x = x + self.out(y.transpose(1, 2).flatten(2))
         return x + self.mlp(x)
 

@@ -18,7 +18,9 @@ SIZE, BATCH = (160, 64) if DEVICE == "cuda" else (32, 2)
 torch.manual_seed(0)
 data = torch.utils.data.TensorDataset(torch.randn(1024, 3, SIZE, SIZE), torch.randint(37, (1024,)))
 sampler = torch.utils.data.RandomSampler(data, replacement=True, num_samples=options.steps * BATCH)
-loader = torch.utils.data.DataLoader(data, BATCH, sampler=sampler, num_workers=4 * options.twin, pin_memory=options.twin)
+loader = torch.utils.data.DataLoader(
+    data, BATCH, sampler=sampler, num_workers=4 * options.twin, pin_memory=options.twin
+)
 layout = torch.channels_last if options.twin else torch.contiguous_format
 net = timm.create_model("convnext_nano", num_classes=37).to(DEVICE, memory_format=layout)
 average = copy.deepcopy(net).eval()

@@ -107,6 +107,14 @@ TEST_F(Forecasts, NoTargetPassesOnKernelsThatNoRunWasOn) {
   EXPECT_EQ(plan(one_gpu + "--tpot 1s --gpu l40s", llama_8b)["forecast"]["is_fitted"], false);
 }
 
+TEST_F(Forecasts, SevenOfTheSmallestMigSlicesCostAWholeGpu) {
+  const Json found = plan("serve --gpu h100-sxm --replicas 7 --concurrency 7 --context 512 --price 2 --currency EUR",
+                          changed(llama_8b, {{"num_hidden_layers", 2}}));
+  EXPECT_EQ(found["shape"]["mig"], "1g.10gb");
+  EXPECT_THAT(found["cost_per_hour"], is_within(1e-6, 2));
+  EXPECT_THAT(text_at(found, "summary"), HasSubstr("It costs 2.00 EUR an hour"));
+}
+
 TEST_F(Forecasts, TheSearchTakesTheCheapestAndNoReplicaTooMany) {
   const std::string load = "serve --prompt 1024 --context 1280 --concurrency 200 --tpot 15ms --weights bf16 --mig no ";
   const Json found = plan(load + "--prices h100-sxm=2,b200=100", llama_8b);

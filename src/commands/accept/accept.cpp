@@ -29,7 +29,9 @@ Result<Words> checked(Words nodes, const Request& request) {
     if (work.node_count > std::ssize(nodes))
       return error("{}: it needs {} nodes, and the test has {}", work.name, work.node_count, nodes.size());
   }
-  if (spec.stages(nodes.size()).empty()) return error("the fabric is the only stage, and it needs two nodes");
+  if (spec.stages(nodes.size()).empty())
+    return error(
+        "the spec leaves only [fabric] on, which needs two nodes. For one, enable [audit], [bench] or [recipes]");
   return nodes;
 }
 

@@ -10,7 +10,7 @@ inline constexpr Explanation node_lost{
     "accept.node-lost", "A node hung, died, returned rubbish or could not be reached.",
     "The node is left out of the rest of the run, and cannot pass. It fails if its task had started and at most half "
     "of the nodes were lost. Otherwise the launcher or the spec is the likelier cause, and it is unknown.",
-    "Read the job's launcher.log among the raw files, mend the node, and run again with --resume."};
+    "Read the job's launcher.log among the raw files, repair the node, and run again with --resume."};
 
 inline constexpr Explanation not_run{
     "accept.not-run", "A test that the spec asks for has no result.",
@@ -91,7 +91,7 @@ inline constexpr Explanation recipe_speed{
     "Each node is held against the spec's reference, the figure that ships for its chip and PyTorch, and the median of "
     "three or more like nodes. It fails only if every fifth of its steps misses the bar, and by 15 points more where "
     "the host sets the pace. A shipped figure whose healthy hosts differ by more than the bar allows can only warn.",
-    "Mend the cause that it names, and run again with --resume --again NODE. The node's audit may show the setting."};
+    "Fix the cause that it names, and run again with --resume --again NODE. The node's audit may show the setting."};
 
 inline constexpr Explanation recipe_scaling{
     "recipe.scaling", "The whole cluster trains as fast as its single nodes predict.",

@@ -14,11 +14,12 @@ inline constexpr Explanation not_carried{
 inline constexpr Explanation does_not_compile{
     "port.compile", "The port does not compile",
     "It is compiled for the target and for the emulator with onpar's own headers, which hold the common part of HIP.",
-    "Edit the port, and check it with --port FILE."};
+    "Edit the port, and check it with --port FILE. If it includes a framework's headers, such as PyTorch's, first "
+    "move the kernel to a file without them."};
 inline constexpr Explanation no_original{
     "port.original", "The original could not be run",
     "The CUDA source runs on the emulator with 32 lanes. It must compile there, and be a sound kernel.",
-    "Mend the source or the description's launch, or give a build of the original with --against."};
+    "Fix the source or the description's launch, or give a build of the original with --against."};
 inline constexpr Explanation warp_size{
     "port.warp-size", "The kernel counts on a warp of 32 lanes",
     "With its calls only renamed it is wrong on 64 lanes: by a hard-coded 32, a 32-bit ballot mask, or a sum in "

@@ -164,7 +164,7 @@ class Porter {
     for (int trials = 0; !proof.race.empty();) {
       std::optional<Proof> mended = ONPAR_TRY(add_barrier(proof.race, trials));
       if (!mended) {
-        findings_.push_back(race_finding(source_, proof.race, Status::fail, " No added barrier mends that."));
+        findings_.push_back(race_finding(source_, proof.race, Status::fail, " No added barrier fixes that."));
         return {};
       }
       proof = std::move(*mended);

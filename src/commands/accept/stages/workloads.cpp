@@ -156,7 +156,7 @@ void question_pass(Finding& pass, const diagnose::ComparisonFigures& comparison,
     pass.unmet = unmet;
     pass.status = Status::unknown;
     pass.summary = fmt::format("{} But {}.", pass.summary, why);
-    pass.fix = "Read the job's output among the raw files, and mend the job or its reference.";
+    pass.fix = "Read the job's output among the raw files, and fix the job or its reference.";
   };
   // A gradient norm may overflow in healthy FP16 training, and a loss may not.
   const auto has_diverged = [](const Finding& each) { return each.id == "job.loss-nan" && each.variant == "loss"; };

@@ -304,7 +304,7 @@ void write_memo(const BurstInputs& inputs, const std::string& offer, Worksheet& 
   write_cost(inputs, chosen.forecast, sheet);
   BurstFigures& figures = *sheet.figures.burst;
   for (const Option& option : options) figures.designs.push_back(figures_of(inputs, option));
-  const char* warning = state == State::broken ? "Do not start yet. Once the broken conditions are mended: " : "";
+  const char* warning = state == State::broken ? "Do not start yet. Once the failed conditions are met: " : "";
   figures.memo = {decision_of(state),
                   design,
                   offer,

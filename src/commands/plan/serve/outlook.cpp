@@ -78,10 +78,13 @@ std::string write_forecast(const Deployment& deployment, const Traffic& traffic,
   const std::string first = show("time to first token (TTFT)", figures.ttft_ms, format_duration);
   const std::string each = show("time per output token (TPOT)", figures.tpot_ms, format_duration);
   show("output tokens a second", figures.tokens_per_s, format_number);
+  std::string costs;
   if (const std::optional<double> cost = deployment.cost_an_hour()) {
     const auto at = [&](double requests) { return for_a_million(*cost, requests, traffic); };
     figures.cost_per_million_tokens = {at(rate.value), at(rate.high), at(rate.low)};
     show("cost per million output tokens", *figures.cost_per_million_tokens, format_money);
+    costs = fmt::format(" It costs {} an hour, or about {} per million output tokens.",
+                        in_currency(format_money(*cost), sheet.outcome.currency), format_money(at(rate.value)));
   }
   if (const std::optional<Spread> capacity = capacity_of(deployment, traffic)) {
     figures.capacity_per_s = range_of(*capacity, 1);
@@ -94,8 +97,8 @@ std::string write_forecast(const Deployment& deployment, const Traffic& traffic,
   }
   write_caveats(deployment, traffic, sheet);
   if (forecast.backlog.value > most_backlog) return "";
-  return fmt::format(" Expect a TTFT of {} and a TPOT of {}{}.", first, each,
-                     forecast.queued_share > 0.05 ? ", with requests queueing" : "");
+  return fmt::format(" Expect a TTFT of {} and a TPOT of {}{}.{}", first, each,
+                     forecast.queued_share > 0.05 ? ", with requests queueing" : "", costs);
 }
 
 void write_options(std::span<const Deployment> deployments, const Traffic& traffic, ServeFigures& figures) {

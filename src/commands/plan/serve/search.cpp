@@ -149,7 +149,8 @@ double slots_in(const Deployment& deployment, const Traffic& traffic) {
 }  // namespace
 
 double Deployment::paid_gpus() const {
-  return trial.shape.slice ? trial.shape.slice->memory_share : trial.shape.gpus();
+  const auto& slice = trial.shape.slice;
+  return slice ? std::max(slice->memory_share, slice->compute_share) : trial.shape.gpus();
 }
 
 std::optional<double> Deployment::cost_an_hour() const {

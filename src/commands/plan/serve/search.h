@@ -21,7 +21,7 @@ struct Deployment {
   std::optional<double> price;
   std::optional<Forecast> forecast;
 
-  /// Of one replica. A MIG slice is paid for by its share of the memory.
+  /// Of one replica. A MIG slice is paid for by its share of the memory or of the compute, whichever is larger.
   [[nodiscard]] double paid_gpus() const;
   [[nodiscard]] std::optional<double> cost_an_hour() const;
 };

@@ -71,6 +71,11 @@ bool may_come_from_memory(const Change& change) {
          std::ranges::all_of(change.name, joblog::is_word_byte) && std::ranges::all_of(change.value, is_plain);
 }
 
+bool is_worth_another_try(const Attempt& attempt, const JobTraits& traits) {
+  const bool is_ruled_out = traits.is_stepped && !traits.has_peers && contains(attempt.change.name, "NCCL_");
+  return attempt.outcome == name_of(ChangeOutcome::kept) && may_come_from_memory(attempt.change) && !is_ruled_out;
+}
+
 }  // namespace
 
 Result<Knob> parse_knob(std::string_view text) {
@@ -154,9 +159,7 @@ std::vector<Change> candidates(const JobRequest& request, const JobTraits& trait
     }
   }
   for (const Attempt& attempt : attempts) {
-    const bool is_ruled_out = traits.is_stepped && !traits.has_peers && contains(attempt.change.name, "NCCL_");
-    if (attempt.outcome == name_of(ChangeOutcome::kept) && may_come_from_memory(attempt.change) && !is_ruled_out)
-      offer(attempt.change);
+    if (is_worth_another_try(attempt, traits)) offer(attempt.change);
   }
   order_by_promise(changes, attempts, here);
   return changes;

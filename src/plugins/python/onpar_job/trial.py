@@ -38,7 +38,7 @@ def _wait_for_order(_: int) -> bool:
             order = _orders.get(timeout=1)
         except queue.Empty:
             continue
-        _steps_left = order["steps"]
+        _steps_left = int(order["steps"])
         if changes and "settings" in order:
             changes.switch(order["settings"])
         if "window" in order:
