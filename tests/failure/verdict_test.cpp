@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "failure/goodput.h"
+#include "failure/readers.h"
 #include "failure/value_tree.h"
 #include "support/locations.h"
 #include "support/program.h"
@@ -191,6 +192,24 @@ TEST(Failure, ASilenceAsLongAsATimeZoneIsNoPassUntilSacctTells) {
   EXPECT_EQ(diagnosed({{"job.log", log}})["verdict"], "unknown");
   EXPECT_EQ(verdict_of({{"job.log", log}, {"sacct", sacct(0)}}), "fail hang [] [] restart");
   EXPECT_EQ(verdict_of({{"job.log", log}, {"sacct", sacct(7200)}}), "pass scheduler [] [] restart");
+}
+
+TEST(Failure, SacctsDatesMayBeSpeltAsASpreadsheetDoes) {
+  const auto files = [](std::string_view start, std::string_view end) {
+    return Texts{
+        {"job.log", steps(1, 30) + stopped_at(7505)},
+        {"sacct", fmt::format("JobID|State|Start|End\n9|PENDING|Unknown|Unknown\n48211|TIMEOUT|{}|{}\n", start, end)}};
+  };
+  EXPECT_EQ(verdict_of(files("1 Mar 2026 00:00:00", "1 Mar 2026 02:05:05")), "fail hang [] [] restart");
+  EXPECT_EQ(verdict_of(files("1 Mar 2026 2:00:00 AM", "1 Mar 2026 2:05:05 AM")), "pass scheduler [] [] restart");
+  EXPECT_EQ(verdict_of(files("46082", "46082.0868634259")), "fail hang [] [] restart");
+  EXPECT_EQ(verdict_of(files("46082.0833333333", "46082.0868634259")), "pass scheduler [] [] restart");
+  for (const auto& [time, cause] : Texts{{"01/03/2026 02:05:05", "the day or the month first"},
+                                         {"1772330705", "does not give the local time"},
+                                         {"02:05:05", "is not a date with a time"},
+                                         {"2026-03-01 02:05", "have lost their seconds"}}) {
+    EXPECT_THAT(error_of(failure::read_sacct("sacct", files(time, time).at("sacct"))), HasSubstr(cause));
+  }
 }
 
 TEST(Failure, SchedulersTellTheirOwn) {

@@ -1,2 +1,2 @@
 onpar_folder(USES base system result gpu certificate report delivery
-             LINKS Boost::headers Boost::url date::date OpenSSL::SSL simdjson::simdjson)
+             LINKS Boost::headers Boost::url OpenSSL::SSL simdjson::simdjson)

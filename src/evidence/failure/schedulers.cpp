@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/table.h"
 #include "base/text.h"
+#include "base/time_column.h"
 #include "failure/readers.h"
 #include "joblog/fields.h"
 
@@ -66,7 +67,19 @@ class SacctReader final : public TableReader {
 
   std::vector<SlurmJob> jobs;
 
+  /// Only all the dates together show how they are spelt.
+  Result<void> settle_times() {
+    const std::vector<double> times = ONPAR_TRY(times_.milliseconds(TimeUnit::days_or_seconds));
+    for (size_t at = 0; at < times.size(); ++at) jobs[timed_[at].first].*timed_[at].second = times[at];
+    for (SlurmJob& job : jobs) {
+      if (job.ending) job.ending->stamp_ms = job.end_ms;
+    }
+    return {};
+  }
+
  private:
+  using Time = std::optional<double> SlurmJob::*;
+
   Fit try_heading(const TableHeading& heading) override {
     columns_.clear();
     for (size_t index = 0; index < heading.cells.size(); ++index) columns_[lower_case(heading.cells[index])] = index;
@@ -89,14 +102,19 @@ class SacctReader final : public TableReader {
           contains(cell("jobid"), "extern")) {
         return {};
       }
-      ending->stamp_ms = jobs.back().end_ms;
       if (!jobs.back().ending || ending->role < jobs.back().ending->role) jobs.back().ending = std::move(ending);
       return {};
     }
-    if (ending) ending->stamp_ms = ms_in(cell("end"));
-    jobs.push_back({source_, *id, ms_in(cell("start")), ms_in(cell("end")), cell("nodelist"),
-                    host_after(cell("failednode"), ""), rank_after(cell("alloctres"), "gres/gpu="), std::move(ending)});
-    return {};
+    jobs.push_back({source_, *id, std::nullopt, std::nullopt, cell("nodelist"), host_after(cell("failednode"), ""),
+                    rank_after(cell("alloctres"), "gres/gpu="), std::move(ending)});
+    ONPAR_TRY(take_time(cell("start"), &SlurmJob::start_ms));
+    return take_time(cell("end"), &SlurmJob::end_ms);
+  }
+
+  Result<void> take_time(std::string_view cell, Time time) {
+    if (std::ranges::none_of(cell, is_digit)) return {};  // "Unknown" or "None"
+    timed_.emplace_back(jobs.size() - 1, time);
+    return times_.add(cell);
   }
 
   [[nodiscard]] std::optional<Ending> ending_of(std::string_view state, std::string_view exit_code) const {
@@ -115,6 +133,8 @@ class SacctReader final : public TableReader {
 
   std::string source_;
   std::map<std::string, size_t> columns_;
+  TimeColumn times_{TimeColumn::Origin::calendar};
+  std::vector<std::pair<size_t, Time>> timed_;  ///< The job and field of each time.
 };
 
 /// The keys of one pod that tell its end, in whatever form they came.
@@ -178,6 +198,7 @@ Result<Clues> read_sacct(const std::string& source, std::string_view text) {
   for_each_line_in(text, [&](const Line& line) { reader.take(line); });
   if (!ONPAR_TRY(reader.end_table()) || reader.jobs.empty())
     return error("it has sacct's heading, and no job under it. Save the output of `sacct -P`");
+  ONPAR_TRY(reader.settle_times());
   return Clues{.jobs = std::move(reader.jobs)};
 }
 

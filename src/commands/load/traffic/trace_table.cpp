@@ -5,8 +5,8 @@
 #include "base/json.h"
 #include "base/table.h"
 #include "base/text.h"
+#include "base/time_column.h"
 #include "load/traffic/shape.h"
-#include "load/traffic/timestamps.h"
 #include "load/traffic/trace_formats.h"
 
 namespace onpar::load {

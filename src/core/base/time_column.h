@@ -8,7 +8,7 @@
 
 #include "base/cell_numbers.h"
 
-namespace onpar::load {
+namespace onpar {
 
 /// What a plain number in a column of times counts.
 enum class TimeUnit { milliseconds, seconds, days_or_seconds };
@@ -16,15 +16,21 @@ enum class TimeUnit { milliseconds, seconds, days_or_seconds };
 /// A column of numbers, or of dates and times as a program or a spreadsheet writes them. Its first cell says which.
 class TimeColumn {
  public:
+  /// On the `calendar`, times are what the clock on the wall showed, from 1970, so each needs its date.
+  enum class Origin { any_moment, calendar };
+
+  explicit TimeColumn(Origin origin = Origin::any_moment) : is_on_calendar_(origin == Origin::calendar) {}
+
   Result<void> add(std::string_view cell);
 
-  /// From any one moment. A column that could be read in two ways is refused.
+  /// A column that could be read in two ways is refused.
   [[nodiscard]] Result<std::vector<double>> milliseconds(TimeUnit unit) const;
 
  private:
   bool add_stamp(std::string_view cell);
   [[nodiscard]] std::optional<std::vector<double>> dated_as(const char* spelling) const;
 
+  bool is_on_calendar_;
   std::string first_cell_;
   NumberColumn numbers_;
   std::vector<double> clock_ms_;
@@ -33,4 +39,4 @@ class TimeColumn {
   std::istringstream stream_;  ///< Kept, since making one costs more than a parse.
 };
 
-}  // namespace onpar::load
+}  // namespace onpar

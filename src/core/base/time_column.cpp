@@ -1,4 +1,4 @@
-#include "load/traffic/timestamps.h"
+#include "base/time_column.h"
 
 #include <algorithm>
 #include <array>
@@ -10,11 +10,12 @@
 
 #include "base/text.h"
 
-namespace onpar::load {
+namespace onpar {
 namespace {
 
 constexpr double hour_ms = 3.6e6;
 constexpr double day_ms = 24 * hour_ms;
+constexpr double spreadsheet_days_to_1970 = 25569;
 
 constexpr std::array date_spellings{"%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y",
                                     "%Y %b %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y"};
@@ -44,7 +45,7 @@ std::string plain_date(std::string text) {
 Result<void> TimeColumn::add(std::string_view cell) {
   if (first_cell_.empty()) first_cell_ = cell;
   if (contains(first_cell_, ":") ? add_stamp(cell) : numbers_.add(cell)) return {};
-  return error("'{}' is not a time", shortened(cell, 40));
+  return error("'{}' is not a {}", shortened(cell, 40), is_on_calendar_ ? "date with a time" : "time");
 }
 
 bool TimeColumn::add_stamp(std::string_view cell) {
@@ -62,7 +63,7 @@ bool TimeColumn::add_stamp(std::string_view cell) {
   if (!parse_as(stream_, clock, spelling, time)) return false;
   if (contains(clock, "am") || contains(clock, "pm"))
     time = time % std::chrono::hours(12) + std::chrono::hours(contains(clock, "pm") ? 12 : 0);
-  if (const size_t sign = clock.find_first_of("+-"); sign != npos) {
+  if (const size_t sign = clock.find_first_of("+-"); sign != npos && !is_on_calendar_) {
     const std::string zone = clock.substr(sign);
     std::chrono::nanoseconds offset{};
     if (!parse_as(stream_, zone.substr(1), contains(zone, ":") ? "%H:%M" : zone.size() > 3 ? "%H%M" : "%H", offset))
@@ -73,6 +74,7 @@ bool TimeColumn::add_stamp(std::string_view cell) {
 
   double ms = std::chrono::duration<double, std::milli>(time).count();
   if (clock_at == 0 || has_no_hours) {  // A time with no date starts again each day, or each hour.
+    if (is_on_calendar_) return false;
     const double period_ms = has_no_hours ? hour_ms : day_ms;
     if (!clock_ms_.empty()) ms += period_ms * std::round((clock_ms_.back() - ms) / period_ms);
   } else if (const std::string_view day = cell.substr(0, clock_at - 1); dates_.empty() || dates_.back().second != day) {
@@ -82,7 +84,7 @@ bool TimeColumn::add_stamp(std::string_view cell) {
   return true;
 }
 
-/// From the first date, or nothing if some date does not exist in that spelling.
+/// Nothing if some date does not exist in that spelling.
 std::optional<std::vector<double>> TimeColumn::dated_as(const char* spelling) const {
   std::vector<double> times = clock_ms_;
   std::istringstream stream;
@@ -93,7 +95,7 @@ std::optional<std::vector<double>> TimeColumn::dated_as(const char* spelling) co
     const bool is_read =
         parse_as(stream, plain_date(dates_[index].second) + "|", spelling, day) && stream.peek() == '|';
     if (!is_read || date::year_month_day(day).year() < date::year(1000)) return std::nullopt;
-    if (index == 0) first_day = day;
+    if (index == 0 && !is_on_calendar_) first_day = day;
     const size_t end = index + 1 < dates_.size() ? dates_[index + 1].first : times.size();
     for (size_t at = dates_[index].first; at < end; ++at) times[at] += (day - first_day).count() * day_ms;
   }
@@ -109,7 +111,12 @@ Result<std::vector<double>> TimeColumn::milliseconds(TimeUnit unit) const {
     // A spreadsheet counts days from 1900, which puts the years 2009 to 2064 in this range.
     const bool are_days = unit == TimeUnit::days_or_seconds &&
                           std::ranges::all_of(times, [](double time) { return time > 40'000 && time < 60'000; });
-    for (double& time : times) time *= are_days ? day_ms : unit == TimeUnit::milliseconds ? 1 : 1000;
+    if (is_on_calendar_ && !are_days)
+      return error("'{}' does not give the local time: write it as yyyy-mm-dd hh:mm:ss", shortened(first_cell_, 40));
+    for (double& time : times) {
+      time *= are_days ? day_ms : unit == TimeUnit::milliseconds ? 1 : 1000;
+      if (is_on_calendar_) time = std::round(time - spreadsheet_days_to_1970 * day_ms);
+    }
     return times;
   }
   const std::string first = shortened(first_cell_, 40);
@@ -128,4 +135,4 @@ Result<std::vector<double>> TimeColumn::milliseconds(TimeUnit unit) const {
   return *std::move(found);
 }
 
-}  // namespace onpar::load
+}  // namespace onpar
