@@ -129,5 +129,45 @@ TEST(StepTable, ReadsAClockOfDatesAndPrefersTheGlobalStep) {
     EXPECT_THAT(times_of(log_of(text).steps), ElementsAre(DoubleNear(1250, 0.01))) << text;
 }
 
+/// Rows are 12 s apart, from 23:55 on 14 March 2026.
+std::string clocked(std::string_view heading, std::string_view rest, std::string_view spelling) {
+  std::string text = fmt::format("step,{}\n", heading);
+  for (int step = 1; step <= 60; ++step) {
+    const int second = 86'100 + 12 * step;
+    const std::string time =
+        fmt::format(fmt::runtime(spelling), 14 + second / 86'400, second / 3600 % 24, second / 60 % 60, second % 60,
+                    46'095 + second / 86'400.0, 45'000 + 10.0 * step);
+    text += fmt::format("{},{}{}\n", step, time, rest);
+  }
+  return text;
+}
+
+TEST(StepTable, TheClockCountsHoweverItsDatesAreSpelt) {
+  for (const char* spelling :
+       {"{0}/03/2026 {1:02}:{2:02}:{3:02}", "3/{0}/2026 {1}:{2:02}:{3:02}", "{0} Mar 2026 {1}:{2:02}:{3:02}",
+        "2026-03-{0} {1}:{2:02}:{3:02}", "{1:02}:{2:02}:{3:02}"}) {
+    SCOPED_TRACE(spelling);
+    const auto twelve_seconds = AllOf(Not(IsEmpty()), Each(DoubleNear(12'000, 1)));
+    EXPECT_THAT(times_of(log_of(clocked("timestamp", "", spelling)).steps), twelve_seconds);
+    EXPECT_THAT(times_of(log_of(clocked("timestamp,step_time_s", ",10", spelling)).steps), twelve_seconds);
+    EXPECT_THAT(times_of(log_of(clocked("timestamp,key,value", ",step_time_s,10", spelling)).steps), twelve_seconds);
+  }
+  EXPECT_THAT(error_of(read_text(clocked("timestamp,step_time_s", ",10", "3/{0}/2026 {1}:{2:02}"))),
+              HasSubstr("have lost their seconds"));
+}
+
+TEST(StepClock, TheJournalsOwnTimesCount) {
+  std::string text;
+  for (int step = 1; step <= 50; ++step)
+    text +=
+        fmt::format("Mar  4 10:{:02}:00 node1 train[55]: iter {}: loss 2.5, time 50000.00ms, mfu 35.00%\n", step, step);
+  EXPECT_NEAR(times_of(log_of(text).steps).at(9), 60'000, 1);
+}
+
+TEST(StepTable, TellsASpreadsheetsDaysFromSeconds) {
+  EXPECT_NEAR(times_of(log_of(clocked("timestamp,step_time_s", ",10", "{4:.10f}")).steps).at(9), 12'000, 1);
+  EXPECT_NEAR(times_of(log_of(clocked("timestamp,step_time_s", ",10", "{5:.1f}")).steps).at(9), 10'000, 1);
+}
+
 }  // namespace
 }  // namespace onpar::joblog

@@ -38,8 +38,9 @@ void add_key_figures(const node::Figures& figures, report::Page& page) {
   for (const Standing& standing : standings) {
     double count = 0;
     for (const LayerCounts& layer : figures.layers) count += static_cast<double>(layer.*standing.count);
-    page.key_figures.push_back({fmt::format("Checks {}", standing.word), format_number(count),
-                                standing.paint == Paint::unknown && count > 0 ? "not counted as passed" : ""});
+    const bool is_unknown = standing.paint == Paint::unknown;
+    page.key_figures.push_back({is_unknown ? "Not checked" : fmt::format("Checks {}", standing.word),
+                                format_number(count), is_unknown && count > 0 ? "not counted as passed" : ""});
   }
 }
 

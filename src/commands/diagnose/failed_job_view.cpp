@@ -110,7 +110,7 @@ void add_goodput(const failure::Goodput& goodput, std::string_view currency, rep
   page.key_figures.push_back({"Goodput", format_share(goodput.fraction), "of " + hours_text(goodput.wall_hours)});
   if (goodput.lost_gpu_hours) {
     page.key_figures.push_back(
-        {"Lost", format_rounded(*goodput.lost_gpu_hours) + " GPU-hours",
+        {"GPU-hours lost", format_rounded(*goodput.lost_gpu_hours),
          goodput.lost_cost ? "or " + in_currency(format_money(*goodput.lost_cost), currency) : ""});
   }
   report::Table table{"lrrrr", {"Wall time", "Hours", "Share", "GPU-hours", "Cost"}};

@@ -66,9 +66,9 @@ report::Table step_table(const StepFigures& ours, const StepFigures& theirs, dou
   add("  compute", ours.parts.compute_ms, theirs.parts.compute_ms);
   add("  exposed communication", ours.parts.exposed_comm_ms, theirs.parts.exposed_comm_ms);
   add("  exposed transfer", ours.parts.exposed_transfer_ms, theirs.parts.exposed_transfer_ms);
-  add_direction("    to the GPU", &ExposedTransfer::host_to_device_ms);
-  add_direction("    to the host", &ExposedTransfer::device_to_host_ms);
-  add_direction("    GPU to GPU", &ExposedTransfer::device_to_device_ms);
+  add_direction("    of it, to the GPU", &ExposedTransfer::host_to_device_ms);
+  add_direction("    of it, to the host", &ExposedTransfer::device_to_host_ms);
+  add_direction("    of it, GPU to GPU", &ExposedTransfer::device_to_device_ms);
   add("  idle", ours.parts.idle_ms, theirs.parts.idle_ms);
   add("median", ours.median_ms, theirs.median_ms);
   return table;

@@ -19,8 +19,7 @@ std::vector<Term> terms(const Report<Figures>& result);
 std::string prometheus_text(const Report<Figures>& result);
 
 /// In the order of Figures::latencies.
-inline constexpr std::array<std::string_view, 4> latency_titles{"Time to the first token", "Time per output token",
-                                                                "Gaps between chunks", "End to end"};
+inline constexpr std::array<std::string_view, 4> latency_titles{"TTFT", "TPOT", "Gaps between chunks", "End to end"};
 
 std::vector<report::Block> charts_against_load(const Figures& figures);
 std::vector<report::Block> distribution_charts(const Figures& figures);

@@ -335,8 +335,10 @@ Shown shown_of(const BurstFigures& plan, const std::vector<BillRow>& bill) {
                        listing("memo.conditions", "Conditions", conditions, condition_cells)}};
   shown.memo.back().table.alignment = "lsl";
   shown.lead_cost("Cost", plan.total_cost, plan.unpriced, "with the buffer");
-  shown.lead("The data's transfer", plan.realistic_transfer_hours,
-             [](double hours) { return format_number(hours, "h"); });
+  if (!plan.designs.empty()) {
+    shown.lead("Staging the data", plan.designs.front().staging_hours,
+               [](double hours) { return format_number(hours, "h"); });
+  }
   shown.lead("GPU-hours of work", plan.gpu_hours, format_number);
   return shown;
 }
@@ -355,7 +357,7 @@ Shown shown_of(const CostFigures& plan, const std::vector<BillRow>& bill) {
   };
   Shown shown{.listings = {listing("shapes", "Shapes, the cheapest good result first", plan.shapes, shape_cells),
                            listing("bill", "A month of " + best.name, bill, bill_cells, adds_up)}};
-  shown.lead_cost("Cost of a thousand", best.cost_per_thousand, best.unpriced, "that met their targets");
+  shown.lead_cost("Cost of 1,000 results", best.cost_per_thousand, best.unpriced, "that met their targets");
   shown.lead_cost("Cost a month", best.cost_per_month, best.unpriced);
   shown.lead("Utilization", best.utilization, share_words);
   shown.lead("Break-even utilization", best.break_even_utilization, share_words, "below it, the API is cheaper");

@@ -15,7 +15,6 @@ namespace {
 
 constexpr double hour_ms = 3.6e6;
 constexpr double day_ms = 24 * hour_ms;
-constexpr double spreadsheet_days_to_1970 = 25569;
 
 constexpr std::array date_spellings{"%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y",
                                     "%Y %b %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y"};
@@ -25,6 +24,10 @@ bool parse_as(std::istringstream& stream, const std::string& text, const char* s
   stream.clear();
   stream.str(text);
   return !date::from_stream(stream, spelling, value).fail();
+}
+
+const char* spelling_of_zone(std::string_view zone) {
+  return contains(zone, ":") ? "%H:%M" : zone.size() > 3 ? "%H%M" : "%H";
 }
 
 /// The numbers and the month's first three letters, between blanks. Other words, such as the weekday, are left out.
@@ -41,6 +44,11 @@ std::string plain_date(std::string text) {
 }
 
 }  // namespace
+
+double ms_of_spreadsheet_day(double day) {
+  constexpr double days_before_1970 = 25569;
+  return std::round((day - days_before_1970) * day_ms);
+}
 
 Result<void> TimeColumn::add(std::string_view cell) {
   if (first_cell_.empty()) first_cell_ = cell;
@@ -66,8 +74,7 @@ bool TimeColumn::add_stamp(std::string_view cell) {
   if (const size_t sign = clock.find_first_of("+-"); sign != npos && !is_on_calendar_) {
     const std::string zone = clock.substr(sign);
     std::chrono::nanoseconds offset{};
-    if (!parse_as(stream_, zone.substr(1), contains(zone, ":") ? "%H:%M" : zone.size() > 3 ? "%H%M" : "%H", offset))
-      return false;
+    if (!parse_as(stream_, zone.substr(1), spelling_of_zone(zone), offset)) return false;
     time += zone.front() == '-' ? offset : -offset;
   }
   has_seconds_ |= has_three_parts || has_no_hours;
@@ -108,15 +115,11 @@ Result<std::vector<double>> TimeColumn::milliseconds(TimeUnit unit) const {
     for (const auto number : ONPAR_TRY(about("the times", numbers_.numbers(NumberColumn::LoneMark::rising)))) {
       if (number) times.push_back(*number);
     }
-    // A spreadsheet counts days from 1900, which puts the years 2009 to 2064 in this range.
-    const bool are_days = unit == TimeUnit::days_or_seconds &&
-                          std::ranges::all_of(times, [](double time) { return time > 40'000 && time < 60'000; });
+    const bool are_days = unit == TimeUnit::days_or_seconds && std::ranges::all_of(times, is_spreadsheet_day);
     if (is_on_calendar_ && !are_days)
       return error("'{}' does not give the local time: write it as yyyy-mm-dd hh:mm:ss", shortened(first_cell_, 40));
-    for (double& time : times) {
-      time *= are_days ? day_ms : unit == TimeUnit::milliseconds ? 1 : 1000;
-      if (is_on_calendar_) time = std::round(time - spreadsheet_days_to_1970 * day_ms);
-    }
+    const double ms_per_unit = are_days ? day_ms : unit == TimeUnit::milliseconds ? 1 : 1000;
+    for (double& time : times) time = is_on_calendar_ ? ms_of_spreadsheet_day(time) : time * ms_per_unit;
     return times;
   }
   const std::string first = shortened(first_cell_, 40);

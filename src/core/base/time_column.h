@@ -13,6 +13,12 @@ namespace onpar {
 /// What a plain number in a column of times counts.
 enum class TimeUnit { milliseconds, seconds, days_or_seconds };
 
+/// A spreadsheet counts days from 1900, which puts the years 2009 to 2064 in this range.
+constexpr bool is_spreadsheet_day(double number) { return number > 40'000 && number < 60'000; }
+
+/// From 1970.
+double ms_of_spreadsheet_day(double day);
+
 /// A column of numbers, or of dates and times as a program or a spreadsheet writes them. Its first cell says which.
 class TimeColumn {
  public:

@@ -6,6 +6,8 @@
 #include <cmath>
 #include <string>
 
+#include <fmt/core.h>
+
 #include "base/text.h"
 
 namespace onpar::joblog {
@@ -198,6 +200,12 @@ bool is_not_finite(std::string_view value) {
   if (value.empty() || !is_letter(value.front())) return false;
   const std::string word = lower_case(value);
   return word == "nan" || word == "inf" || word == "infinity";
+}
+
+std::optional<Stamp> stamp_of_syslog(std::string_view time) {
+  const size_t month = std::string_view("JanFebMarAprMayJunJulAugSepOctNovDec").find(time.substr(0, 3));
+  if (time.size() < 15 || month == npos) return std::nullopt;
+  return stamp_in(fmt::format("I{:02}{:0>2}{}", month / 3 + 1, trim(time.substr(4, 2)), time.substr(6)));
 }
 
 std::optional<Stamp> stamp_in(std::string_view line) {

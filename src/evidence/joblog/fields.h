@@ -37,6 +37,9 @@ std::optional<Stamp> duration_of(std::string_view text, double ms_per_unit);
 /// The most precise date and time in a line: ISO 8601 and its relatives, or glog's, which has no year.
 std::optional<Stamp> stamp_in(std::string_view line);
 
+/// "Mar 14 23:50:12", which has no year either.
+std::optional<Stamp> stamp_of_syslog(std::string_view time);
+
 /// The rank that a launcher put before the line: "3: ", "[rank3]:", "[default3]:" or "[1,3]<stdout>:".
 std::optional<int64_t> rank_label(std::string_view line);
 

@@ -23,7 +23,8 @@ void Notes::turn_to(const Line& line, const SourcedLine& source) {
 
 void Notes::place(StepRecord& step_record, bool reads_stamp) const {
   if (reads_stamp && !step_record.stamp) step_record.stamp = stamp_in(text_);
-  if (reads_stamp && !step_record.stamp) step_record.stamp = stamp_in(source_->time);
+  if (const std::string_view time = source_->time; reads_stamp && !step_record.stamp && !time.empty())
+    step_record.stamp = is_digit(time.front()) ? stamp_in(time) : stamp_of_syslog(time);
   step_record.rank = source_->rank ? source_->rank : rank_label(source_->text);
   step_record.line = line_;
   step_record.order = order_;

@@ -131,12 +131,27 @@ std::optional<double> ms_in(const std::string& cell, const Layout& layout) {
   return stamp ? stamp->ms : duration_in(cell);
 }
 
+bool has_time_of_day(std::string_view cell) {
+  const size_t colon = cell.find(':');
+  return colon != npos && colon > 0 && is_digit(cell[colon - 1]) && has_shape(cell.substr(colon + 1, 2), "99");
+}
+
+bool has_date(std::string_view cell) { return cell.find(':') > 6; }
+
+/// Whether the cell under the figure's heading tells when a step ended.
+bool is_moment(const std::string& cell, const Layout& layout) {
+  return layout.step && has_time_of_day(cell) &&
+         (layout.figure == Figure::clock || (layout.figure == Figure::time_or_clock && has_date(cell)));
+}
+
 /// Whether the rows bear out a heading. Prose and titles can have the right words too.
 bool fits(const Layout& layout, std::span<const TableRow> rows) {
-  if (rows.empty() || layout_of(rows.front().cells, layout.separator)) return false;
+  // A metric's name in the first row would pass for a heading.
+  if (rows.empty() || (!layout.metric && layout_of(rows.front().cells, layout.separator))) return false;
   return std::ranges::any_of(rows, [&](const TableRow& row) {
     if (layout.separator == ' ' && row.cells.size() != layout.width) return false;
-    return lone_number(row[layout.column]) || ms_in(row[layout.column], layout);
+    return lone_number(row[layout.column]) || ms_in(row[layout.column], layout) ||
+           is_moment(row[layout.column], layout);
   });
 }
 
@@ -177,7 +192,7 @@ TableReader::Fit StepTable::try_heading(const TableHeading& heading) {
   return Fit::yes;
 }
 
-void StepTable::take_scalar(const TableRow& cells) {
+Result<void> StepTable::take_scalar(const TableRow& cells) {
   const std::string& run = cells[layout_.run];
   const std::string& cell = cells[layout_.column];
   const std::optional<int64_t> step = step_number(cells[layout_.step], layout_.separator);
@@ -185,19 +200,27 @@ void StepTable::take_scalar(const TableRow& cells) {
   scalars_.truncated = !cells.ended && cells.cells.size() < layout_.width;
   if (!step || !value || scalars_.truncated || cells[layout_.metric].empty()) {
     ++scalars_.skipped;
-    return;
+    return {};
   }
   const uint32_t number = runs_.try_emplace(run, runs_.size() + 1).first->second;
-  if (run_name_.empty() || !layout_.run ? number > 1 : run != run_name_) return;
-  scalars_.add(cells[layout_.metric], {*step, *value, stamp_of_cell(cells[layout_.clock]).value_or(Stamp()).ms});
+  if (run_name_.empty() || !layout_.run ? number > 1 : run != run_name_) return {};
+  const std::string& time = cells[layout_.clock];
+  const Scalars::Point point{*step, *value, stamp_of_cell(time).value_or(Stamp()).ms};
+  if (point.wall_ms == 0 && is_spreadsheet_day(lone_number(time).value_or(0)))
+    return error("the time '{}' could be in days or in seconds: write it as yyyy-mm-dd hh:mm:ss.000", time);
+  if (point.wall_ms == 0 && cells.ended && has_time_of_day(time))
+    ONPAR_TRY(take_respelt_time(time, held_scalars_.size()));
+  if (respelt_times_) {
+    held_scalars_.emplace_back(cells[layout_.metric], point);
+  } else {
+    scalars_.add(cells[layout_.metric], point);
+  }
+  return {};
 }
 
 Result<void> StepTable::take_row(const TableRow& cells) {
   ended_ = cells.ended;
-  if (layout_.metric) {
-    take_scalar(cells);
-    return {};
-  }
+  if (layout_.metric) return take_scalar(cells);
   const std::string& figure = cells[layout_.column];
   if (std::ssize(rows_) > max_step_lines || cells[0].starts_with('#') || figure == layout_.heading) return {};
   const auto value_in = [](const std::string& cell) {
@@ -213,11 +236,7 @@ Result<void> StepTable::take_row(const TableRow& cells) {
     row.rank = static_cast<int32_t>(std::min<int64_t>(cell_count(cells[layout_.rank]).value_or(-1), INT32_MAX));
   if (layout_.data)
     row.data = static_cast<float>(std::clamp(lone_number(cells[layout_.data]).value_or(NAN), -1.0, 1e15));
-  if (layout_.clock && !is_clock()) {
-    const Stamp stamp = stamp_of_cell(cells[layout_.clock]).value_or(Stamp{NAN, stamp_tick_ms_});
-    stamps_ms_.push_back(stamp.ms);
-    stamp_tick_ms_ = std::min(stamp_tick_ms_, stamp.resolution_ms);
-  }
+  if (layout_.clock && !is_clock()) ONPAR_TRY(take_stamp(cells));
   for (size_t index = 0; index < work_.size(); ++index)
     work_[index].push_back(figure_of(cells[layout_.work[index].column]).value_or(NAN));
   const bool is_too_wide = cells.cells.size() > layout_.width;
@@ -225,10 +244,60 @@ Result<void> StepTable::take_row(const TableRow& cells) {
   const bool is_number = figures_.add(is_too_wide ? std::string_view() : figure);
   const std::optional<double> ms = is_number ? std::nullopt : ms_in(figure, layout_);
   if (!is_too_wide && layout_.figure != Figure::rate) row.figure = ms.value_or(NAN);
-  const bool has_figure = is_number || ms || lone_number(figure);
+  const bool is_respelt =
+      !is_number && !ms && !is_too_wide && (is_clock() || !layout_.clock) && is_moment(figure, layout_);
+  if (is_respelt && cells.ended) ONPAR_TRY(take_respelt_time(figure, row.index));
+  const bool has_figure = is_number || ms || is_respelt || lone_number(figure);
   if (!has_figure && !figure.empty()) ++wordy_rows_;
   if (const std::string& run = cells[layout_.run]; !run.empty())
     row.run = runs_.try_emplace(run, runs_.size() + 1).first->second;
+  return {};
+}
+
+Result<void> StepTable::take_stamp(const TableRow& cells) {
+  const std::string& cell = cells[layout_.clock];
+  const Stamp stamp = stamp_of_cell(cell).value_or(Stamp{NAN, stamp_tick_ms_});
+  if (std::isnan(stamp.ms) && cells.ended && has_time_of_day(cell))
+    ONPAR_TRY(take_respelt_time(cell, stamps_ms_.size()));
+  if (std::isnan(stamp.ms)) plain_clock_.add(cell);
+  stamps_ms_.push_back(stamp.ms);
+  stamp_tick_ms_ = std::min(stamp_tick_ms_, stamp.resolution_ms);
+  return {};
+}
+
+Result<void> StepTable::take_respelt_time(const std::string& cell, size_t row) {
+  if (!respelt_times_)
+    respelt_times_.emplace(has_date(cell) ? TimeColumn::Origin::calendar : TimeColumn::Origin::any_moment);
+  respelt_rows_.push_back(row);
+  return respelt_times_->add(cell);
+}
+
+/// A spreadsheet's days could also be the seconds of some clock, unless the steps would not fit into those.
+Result<void> StepTable::read_days() {
+  const auto days = std::exchange(plain_clock_, {}).numbers().value_or(std::vector<std::optional<double>>());
+  if (days.empty() || days.size() != rows_.size() ||
+      !std::ranges::all_of(days, [](auto day) { return day && is_spreadsheet_day(*day); }))
+    return {};
+  double steps_ms = 0;
+  for (const Row& row : rows_) steps_ms += row.has_figure() ? row.figure : 0;
+  const auto [first, last] = std::ranges::minmax(days);
+  if (layout_.figure == Figure::rate || 1000 * (*last - *first) > steps_ms / 100) return {};
+  std::ranges::transform(days, stamps_ms_.begin(), [](auto day) { return ms_of_spreadsheet_day(*day); });
+  return {};
+}
+
+Result<void> StepTable::read_stamps() {
+  if (!respelt_times_) return read_days();
+  const std::vector<double> times = ONPAR_TRY(respelt_times_->milliseconds(TimeUnit::seconds));
+  for (size_t at = 0; at < times.size(); ++at) {
+    // A day is added, since a clock at zero is no figure.
+    const double ms = times[at] + (times.front() < 864e5 ? 864e5 : 0);
+    const size_t row = respelt_rows_[at];
+    (layout_.metric       ? held_scalars_[row].second.wall_ms
+     : stamps_ms_.empty() ? rows_[row].figure
+                          : stamps_ms_[row]) = ms;
+    if (std::fmod(ms, 1000) != 0) stamp_tick_ms_ = 1;
+  }
   return {};
 }
 
@@ -366,7 +435,11 @@ void StepTable::add_series(Steps& steps) const {
 
 Result<std::optional<StepTable::Steps>> StepTable::finish() {
   if (!ONPAR_TRY(end_table())) return std::nullopt;
-  if (layout_.metric) return Steps{.other_runs = ONPAR_TRY(keep_one_run()), .scalars = std::move(scalars_)};
+  if (layout_.metric) {
+    ONPAR_TRY(read_stamps());
+    for (const auto& [name, point] : held_scalars_) scalars_.add(name, point);
+    return Steps{.other_runs = ONPAR_TRY(keep_one_run()), .scalars = std::move(scalars_)};
+  }
   if (rows_.empty() || 2 * wordy_rows_ > rows_.size()) return std::nullopt;
   if (std::ssize(rows_) > max_step_lines)
     return error("it has more than the limit of {}", counted(max_step_lines, "row"));
@@ -386,6 +459,7 @@ Result<std::optional<StepTable::Steps>> StepTable::finish() {
   }
 
   ONPAR_TRY(read_figures());
+  ONPAR_TRY(read_stamps());
   Steps steps{.other_runs = ONPAR_TRY(keep_one_run())};
   note_nan(steps);
   steps.series.truncated = last_row_is_cut();

@@ -10,6 +10,7 @@
 
 #include "base/cell_numbers.h"
 #include "base/table.h"
+#include "base/time_column.h"
 #include "joblog/divergence.h"
 #include "joblog/job_log.h"
 #include "joblog/scalars.h"
@@ -79,9 +80,13 @@ class StepTable final : public TableReader {
 
   Fit try_heading(const TableHeading& heading) override;
   Result<void> take_row(const TableRow& cells) override;
+  Result<void> take_stamp(const TableRow& cells);
+  Result<void> take_respelt_time(const std::string& cell, size_t row);
   Result<void> read_figures();
+  Result<void> read_stamps();
+  Result<void> read_days();
   Result<std::string> keep_one_run();
-  void take_scalar(const TableRow& cells);
+  Result<void> take_scalar(const TableRow& cells);
   void sort_if_distinct();
   [[nodiscard]] bool counts_up() const;
   [[nodiscard]] bool is_clock() const {
@@ -101,7 +106,10 @@ class StepTable final : public TableReader {
   std::deque<double> stamps_ms_;          ///< Empty if the table has none.
   Scalars scalars_;
   double stamp_tick_ms_ = 1000;
-  NumberColumn figures_;
+  std::optional<TimeColumn> respelt_times_;  ///< Those that a spreadsheet wrote, which only the whole column decides.
+  std::vector<size_t> respelt_rows_;
+  std::deque<std::pair<std::string, Scalars::Point>> held_scalars_;  ///< From the first of those times on.
+  NumberColumn figures_, plain_clock_;
   std::map<std::string, uint32_t> runs_;
   size_t wordy_rows_ = 0;  ///< With something else in the place of the figure.
   size_t too_wide_rows_ = 0;

@@ -40,8 +40,8 @@ Facts terms_and_versions(const Source& source) {
 /// It starts with the subject, unless it names it anyway.
 std::string sentence_of(const Finding& finding) {
   const std::string& subject = finding.subject;
-  const bool is_named =
-      subject.empty() || contains(finding.summary, subject + ",") || contains(finding.summary, subject + " ");
+  const bool is_named = subject.empty() || subject == "run" || contains(finding.summary, subject + ",") ||
+                        contains(finding.summary, subject + " ");
   return is_named ? finding.summary : fmt::format("{}: {}", shortened(subject, 160), finding.summary);
 }
 

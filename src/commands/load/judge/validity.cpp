@@ -130,7 +130,7 @@ std::optional<Finding> cache_hits(const Stage& stage) {
   if (figures.input_tokens == 0 || hit_share.value_or(0) <= meant + 0.1) return std::nullopt;
   return make_finding(explained::prefix_cache, Status::warn,
                       fmt::format("The server found {} of the prompt tokens in its cache, where at most {} are shared. "
-                                  "Time to the first token looks better than it is.",
+                                  "TTFT looks better than it is.",
                                   format_share(hit_share, 0), format_share(meant, 0)));
 }
 

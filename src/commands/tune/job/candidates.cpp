@@ -71,6 +71,14 @@ bool may_come_from_memory(const Change& change) {
          std::ranges::all_of(change.name, joblog::is_word_byte) && std::ranges::all_of(change.value, is_plain);
 }
 
+std::vector<Change> changes_of(std::span<const Knob> knobs) {
+  std::vector<Change> changes;
+  for (const Knob& knob : knobs) {
+    for (const std::string& value : std::span(knob.values).subspan(1)) changes.push_back({knob.name, value});
+  }
+  return changes;
+}
+
 bool is_worth_another_try(const Attempt& attempt, const JobTraits& traits) {
   const bool is_ruled_out = traits.is_stepped && !traits.has_peers && contains(attempt.change.name, "NCCL_");
   return attempt.outcome == name_of(ChangeOutcome::kept) && may_come_from_memory(attempt.change) && !is_ruled_out;
@@ -127,10 +135,7 @@ JobTraits traits_of(const JobRequest& request, const std::vector<Gpu>& gpus) {
 
 std::vector<Change> candidates(const JobRequest& request, const JobTraits& traits, std::span<const HostChange> host,
                                std::span<const Attempt> attempts, const TrialContext& here) {
-  std::vector<Change> changes;
-  for (const Knob& knob : request.knobs) {
-    for (const std::string& value : std::span(knob.values).subspan(1)) changes.push_back({knob.name, value});
-  }
+  std::vector<Change> changes = changes_of(request.knobs);
   const auto offer = [&](const Change& change) {
     if (!request.only_knobs && std::ranges::count(request.knobs, change.name, &Knob::name) == 0 &&
         std::ranges::count(changes, change) == 0 && variable_for(request.command, change.name) != change.value) {
@@ -139,6 +144,10 @@ std::vector<Change> candidates(const JobRequest& request, const JobTraits& trait
   };
   const auto is_shown = [&](const auto& symptoms) {
     return std::ranges::find_first_of(symptoms, here.symptoms) != symptoms.end();
+  };
+  const auto is_worth_trying = [&](const Fix& fix, bool needs_symptom) {
+    if (traits.is_stepped) return is_worth_fresh_runs(fix, traits, here);
+    return needs_symptom ? is_shown(words(fix.symptoms)) : applies(fix, traits);
   };
   if (!request.nccl_tuning.empty()) changes.push_back({std::string(nccl_setting), request.nccl_tuning});
   for (const std::string_view name : words(leftovers)) {
@@ -150,9 +159,7 @@ std::vector<Change> candidates(const JobRequest& request, const JobTraits& trait
   }
   for (const bool needs_symptom : {true, false}) {
     for (const Fix& fix : known_fixes) {
-      const bool is_likely = needs_symptom ? is_shown(words(fix.symptoms)) : applies(fix, traits);
-      if (traits.is_stepped ? is_worth_fresh_runs(fix, traits, here) : is_likely)
-        offer({std::string(fix.name), std::string(fix.value)});
+      if (is_worth_trying(fix, needs_symptom)) offer({std::string(fix.name), std::string(fix.value)});
     }
     for (const HostChange& each : host) {
       if (!needs_symptom || is_shown(each.symptoms)) offer(each.change);
