@@ -29,6 +29,7 @@ struct Job {
   std::map<std::string, double> differences;
   std::string traits = "torch gpu fp32 no_autocast uncompiled capturable unfused_optimizer misaligned";
   std::string crashes_with;
+  std::string unforeseen;  // By the replay.
   std::mt19937_64 random{1};
   int questions_left = 1000;
   int runs = 0;
@@ -55,7 +56,7 @@ struct Job {
     seen.diagnosis = StepDiagnosis{.parts = {kernel_ms}, .step_ms = seen.pace.ms, .gain_ms = {{"step.gc", 0}}};
     for (const auto& [name, gain] : gpu_gains) {
       const std::string cure(words(job_change({name, name == compile_setting ? "model" : "on"})->cures).front());
-      if (settings.contains(name)) continue;
+      if (settings.contains(name) || name == unforeseen) continue;
       Settings more = settings;
       more[name] = "on";
       seen.diagnosis->saved_ms[cure] = kernel_ms - kernel_ms / gain;
@@ -149,13 +150,23 @@ TEST(Tiers, FollowTheLimitFromTheLoaderToTheKernels) {
 }
 
 TEST(Tiers, FindAChangeThatWinsOnlyOnceTheHostIsOutOfTheWay) {
-  Job job{.gpu_ms = 20,
-          .host_ms = 30,
-          .gpu_gains = {{"ONPAR_BF16", 2}},
-          .host_gains = {{"ONPAR_GRAPHS", 10}, {"ONPAR_BF16", 0.8}}};
-  const Tuned tuned(job, Tier::precision);
-  EXPECT_THAT(tuned.in(Tier::exact), ElementsAre("ONPAR_GRAPHS=on"));
-  EXPECT_NEAR(tuned.search.gain->ratio(), 3, 0.1);
+  for (const char* unforeseen : {"", "ONPAR_BF16"}) {
+    Job job{.gpu_ms = 20,
+            .host_ms = 30,
+            .gpu_gains = {{"ONPAR_BF16", 2}},
+            .host_gains = {{"ONPAR_GRAPHS", 10}, {"ONPAR_BF16", 0.8}},
+            .unforeseen = unforeseen};
+    const Tuned tuned(job, Tier::precision);
+    EXPECT_THAT(tuned.in(Tier::exact), ElementsAre("ONPAR_GRAPHS=on"));
+    EXPECT_NEAR(tuned.search.gain->ratio(), 3, 0.1) << unforeseen;
+  }
+}
+
+// The figures are from an H100.
+TEST(Tiers, SplitAStepIntoPartsThatAddUpToIt) {
+  const diagnose::StepParts slowed{.compute_ms = 21.4, .exposed_transfer_ms = 0.3, .idle_ms = 26.8};
+  EXPECT_NEAR(*within_step(slowed, 24.9)->idle_ms, 3.2, 1e-9);
+  EXPECT_FALSE(within_step(diagnose::StepParts{.compute_ms = 117.8}, 60.8));
 }
 
 TEST(Tiers, RarelyKeepNoise) {

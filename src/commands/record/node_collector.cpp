@@ -136,8 +136,9 @@ class NodeCollector {
     if (assignment_.brief().scratch.bytes().empty()) return error("there is no temporary folder");
     const std::string data = assignment_.brief().scratch.bytes() + "/perf.data";
     const auto run_perf = [&](std::vector<std::string> words) -> Result<std::string> {
-      words.insert(words.begin(), {"env", "DEBUGINFOD_URLS=", *perf});
-      Finished run = ONPAR_TRY(run_process({std::move(words), 60s, 256 * mib}));
+      // Reading symbols on a core that the job wants would slow its steps, and be reported as its jitter.
+      words.insert(words.begin(), {"env", "DEBUGINFOD_URLS=", "nice", "-n", "19", *perf});
+      Finished run = ONPAR_TRY(run_process({std::move(words), 10min, 256 * mib}));
       if (run.exit_code == 0) return std::move(run.output);
       return error("perf {}", contains(run.errors, "paranoid")
                                   ? "is not permitted to profile the whole system"

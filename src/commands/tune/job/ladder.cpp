@@ -29,6 +29,13 @@ Settings with(Settings settings, const Change& change) {
   return settings;
 }
 
+double busy_ms(const diagnose::StepParts& parts) {
+  return parts.compute_ms.value_or(0) + parts.exposed_comm_ms.value_or(0) + parts.exposed_transfer_ms.value_or(0);
+}
+
+/// As when another process had the GPU during the profile.
+bool is_disturbed(const diagnose::StepParts& parts, double step_ms) { return parts.compute_ms > 1.15 * step_ms; }
+
 struct Point {
   Settings settings;
   Screening seen;
@@ -43,13 +50,7 @@ struct Point {
   }
 
   /// The profiler slows the host, so its idle time would be too high.
-  [[nodiscard]] double idle_share() const {
-    if (!diagnosis) return 1;
-    const diagnose::StepParts& parts = diagnosis->parts;
-    return 1 -
-           (parts.compute_ms.value_or(0) + parts.exposed_comm_ms.value_or(0) + parts.exposed_transfer_ms.value_or(0)) /
-               ms();
-  }
+  [[nodiscard]] double idle_share() const { return diagnosis ? 1 - busy_ms(diagnosis->parts) / ms() : 1; }
 };
 
 struct Candidate {
@@ -84,6 +85,11 @@ bool is_hidden_by_host(const Point& point, const JobChange& known) {
          least_saved_share * point.diagnosis->parts.compute_ms.value_or(0);
 }
 
+/// These choose other kernels throughout, which the replay foresees only in part.
+bool is_hard_to_foresee(const JobChange& known) {
+  return known.name == "ONPAR_BF16" || known.name == "ONPAR_CHANNELS_LAST";
+}
+
 /// Why it cannot help here, or nothing.
 std::string_view objection_to(const Point& point, const Candidate& candidate) {
   const JobChange& known = *candidate.known;
@@ -99,8 +105,7 @@ std::string_view objection_to(const Point& point, const Candidate& candidate) {
   if (known.name == "ONPAR_CUDNN_BENCHMARK" && point.diagnosis->convolution_ms < 0.25 * pace.ms)
     return "convolutions take little of the step";
   if (known.kind == Kind::compile || known.cures.empty() || known.name == "ONPAR_KEEP_CACHE") return "";
-  // These choose other kernels throughout, which the replay foresees only in part.
-  if (known.name == "ONPAR_BF16" || known.name == "ONPAR_CHANNELS_LAST") return "";
+  if (is_hard_to_foresee(known)) return "";
   if (known.name == "ONPAR_FUSED_OPTIMIZER" && point.idle_share() > waiting_share)
     return "";  // It spares the host too.
   const StepDiagnosis& found = *point.diagnosis;
@@ -164,8 +169,19 @@ class Climber {
         point.diagnosed_with == point.settings || point.ms() > diagnose_again_at * point.diagnosed_at_ms;
     if (point.diagnosed_at_ms > 0 && is_current) return;
     point.diagnosed_with = point.settings;
-    point.diagnosis = ask(Question::diagnosis, point.settings).diagnosis;
+    point.diagnosis = profile_of(point);
     point.diagnosed_at_ms = point.ms();
+  }
+
+  std::optional<StepDiagnosis> profile_of(const Point& point) {
+    const std::optional<StepDiagnosis> first = ask(Question::diagnosis, point.settings).diagnosis;
+    return first && is_disturbed(first->parts, point.ms()) ? ask(Question::diagnosis, point.settings).diagnosis : first;
+  }
+
+  /// A host that limits the step both with and without a change hides its gain from the clock, but not from a profile.
+  bool shortens_kernels(const Point& point, const Point& changed) {
+    const std::optional<StepDiagnosis> after = point.diagnosis ? profile_of(changed) : std::nullopt;
+    return after && after->parts.compute_ms < 0.9 * point.diagnosis->parts.compute_ms.value_or(0);
   }
 
   [[nodiscard]] bool fits(Candidate& candidate) const {
@@ -207,7 +223,8 @@ class Climber {
       const bool may_win_later = is_hidden_by_host(point, *next->known);
       if (std::optional<Point> changed = tried(point, *next); next->has_just_won) {
         point = *std::move(changed);
-      } else if (changed && may_win_later) {
+      } else if (changed &&
+                 (may_win_later || (is_hard_to_foresee(*next->known) && shortens_kernels(point, *changed)))) {
         hidden_.insert({next->decision.change.name, next->decision.change.value});
       }
     }
@@ -303,6 +320,12 @@ class Climber {
 };
 
 }  // namespace
+
+std::optional<diagnose::StepParts> within_step(std::optional<diagnose::StepParts> profiled, double step_ms) {
+  if (!profiled || is_disturbed(*profiled, step_ms)) return std::nullopt;
+  profiled->idle_ms = std::max(step_ms - busy_ms(*profiled), 0.0);
+  return profiled;
+}
 
 Ladder climb(const Settings& base, std::span<const Change> changes, const Screener& screen) {
   return Climber(changes, screen).run(base);

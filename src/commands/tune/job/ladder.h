@@ -62,6 +62,10 @@ struct Ladder {
   bool is_cut_short = false;
 };
 
+/// The profiler slows the host, so idle is what the GPU's work leaves of an unprofiled step. Nothing if that cannot
+/// fit.
+std::optional<diagnose::StepParts> within_step(std::optional<diagnose::StepParts> profiled, double step_ms);
+
 /// `changes` are of the catalogue, in the order that breaks ties.
 Ladder climb(const Settings& base, std::span<const Change> changes, const Screener& screen);
 

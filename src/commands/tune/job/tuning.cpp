@@ -4,6 +4,7 @@
 
 #include <sched.h>
 
+#include "base/statistics.h"
 #include "base/text.h"
 #include "diagnose/request.h"
 #include "system/files.h"
@@ -291,8 +292,15 @@ class JobTuner {
     };
     const Tiers& tiers = tuning_.tiers.emplace(confirm_tiers(
         ladder, request_.allowed, [&](Tier tier) { return trials_->tolerance(tier); }, runner, tuning_.search));
-    if (ladder.before) tuning_.before = ladder.before;
-    if (tiers.kept) tuning_.after = tiers.all.at(static_cast<size_t>(*tiers.kept)).rung.parts;
+    const auto split = [&](const std::optional<diagnose::StepParts>& profiled, const std::vector<double>& costs) {
+      const bool is_step_ms = trials_->measure() == "step time" && trials_->unit() == "ms";
+      return is_step_ms ? within_step(profiled, mean(costs)) : profiled;
+    };
+    if (ladder.before) tuning_.before = split(ladder.before, tiers.base_costs);
+    if (tiers.kept) {
+      const TierOutcome& kept = tiers.all.at(static_cast<size_t>(*tiers.kept));
+      tuning_.after = split(kept.rung.parts, kept.costs);
+    }
     std::ranges::set_difference(ladder.findings,
                                 std::set(tuning_.trial_context.symptoms.begin(), tuning_.trial_context.symptoms.end()),
                                 std::back_inserter(tuning_.trial_context.symptoms));
