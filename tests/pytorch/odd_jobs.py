@@ -52,6 +52,21 @@ class Holding(Net):
         return super().forward(x * self.held[0])
 
 
+class WithLogits(Net):
+    def forward(self, x):
+        logits = self.layers(x)
+        return {"logits": logits, "first": self.first(logits).square().mean()}
+
+
+class Recurrent(Net):
+    def __init__(self):
+        super().__init__()
+        self.rnn = nn.LSTM(8, 8, 2, dropout=0.2)
+
+    def forward(self, x):
+        return super().forward(self.rnn(x)[0])
+
+
 def plain(net, x, step):
     return net(x)["first"]
 
@@ -108,7 +123,7 @@ LOOPS = (
     growing,
 )
 for kind, loss_of in [(Net, it) for it in LOOPS] + [
-    (it, plain) for it in (Counting, Skipping, Branching, Waiting, Holding)
+    (it, plain) for it in (Counting, Skipping, Branching, Waiting, Holding, WithLogits, Recurrent)
 ]:
     if changes := sys.modules.get("onpar_changes"):
         changes.switches.acted.clear()

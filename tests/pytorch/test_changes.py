@@ -107,8 +107,41 @@ class OddJobs(unittest.TestCase):
     @needs_gpu
     def test_under_graphs(self):
         said = self.same("odd_jobs.py", "ONPAR_GRAPHS=on")
-        self.assertEqual(said.count("is in use"), 9, said)
+        self.assertEqual(said.count("is in use"), 11, said)
         self.assertEqual(said.count("steps aside"), 6, said)
+
+    @needs_gpu
+    def test_graphs_replay_a_model_that_gives_logits_and_a_loss_however_it_is_wrapped(self):
+        script = """
+import os, torch
+class Net(torch.nn.Linear):
+    def forward(self, x):
+        logits = super().forward(x)
+        return logits, logits.square().mean()
+replays, plain = [], torch.cuda.CUDAGraph.replay
+torch.cuda.CUDAGraph.replay = lambda graph: (replays.append(1), plain(graph))
+for wrap in (lambda it: it, torch.compile, lambda it: torch.nn.DataParallel(it, [0])):
+    model = wrap(Net(8, 8).cuda())
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    for _ in range(10):
+        replays.clear()
+        model(torch.ones(4, 8, device="cuda"))[1].backward()
+    print([len(replays)])"""
+        self.assertEqual(python(["-c", script], "ONPAR_GRAPHS=on")[0], [[2]] * 3)
+
+    def test_a_model_inside_data_parallel_and_a_loader_with_persistent_workers_are_changed(self):
+        script = """
+import torch
+class Workers(torch.utils.data.Dataset):
+    def __len__(self): return 8
+    def __getitem__(self, _): return torch.utils.data.get_worker_info().num_workers
+loader = torch.utils.data.DataLoader(Workers(), num_workers=1, persistent_workers=True)
+print([int(max(loader)), int(max(loader))])
+model = torch.nn.Linear(8, 8).to("cuda" if torch.cuda.is_available() else "cpu")
+torch.nn.DataParallel(model, [0])(torch.ones(1, 8))"""
+        outcome, said = python(["-c", script], "ONPAR_WORKERS=2 ONPAR_BF16=on")
+        self.assertEqual(outcome, [[2, 2]])
+        self.assertIn("ONPAR_BF16 is in use", said)
 
     def test_a_call_that_fails_is_made_again_without_the_change(self):
         script = """

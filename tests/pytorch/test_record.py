@@ -61,6 +61,23 @@ class Recorded(unittest.TestCase):
         plain = printed_losses(self.call(sys.executable, JOBS, "accumulating", "30").stdout)
         self.assertEqual((printed_losses(self.output), len(plain)), (plain, 30))
 
+    def test_workers_that_start_in_a_later_epoch_free_nothing_of_the_recorders(self) -> None:
+        script = """
+import os, sys, torch
+class Event:
+    owner = os.getpid()
+    def __del__(self):
+        if os.getpid() != self.owner:
+            os.abort()  # As a CUDA event does.
+model = torch.nn.Linear(8, 8, device="cuda" if torch.cuda.is_available() else "cpu")
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+for epoch in range(4):
+    sys.modules["onpar_job.steps"].job.row["held"] = Event()
+    for batch in torch.utils.data.DataLoader(torch.ones(10, 8), num_workers=1):
+        model(batch.to(model.weight.device)).sum().backward()
+        optimizer.step()"""
+        self.assertEqual(self.diagnose("-c", script)["steps"], 40)
+
     def test_the_trainer_with_evaluation_and_a_save(self) -> None:
         run = self.diagnose(JOBS, "trainer", "20")
         self.assertEqual([run[key] for key in ("steps", "micro_batches", "samples")], [20, 4, 16])

@@ -162,6 +162,15 @@ TEST(Tiers, FindAChangeThatWinsOnlyOnceTheHostIsOutOfTheWay) {
   }
 }
 
+TEST(Tiers, TryGraphsOnceAHiddenChangeLeavesTheGpuIdle) {
+  Job job{.gpu_ms = 25,
+          .host_ms = 25,
+          .gpu_gains = {{"ONPAR_BF16", 2.5}},
+          .host_gains = {{"ONPAR_GRAPHS", 10}},
+          .unforeseen = "ONPAR_BF16"};
+  EXPECT_NEAR(Tuned(job, Tier::precision).search.gain.value_or(Gain()).ratio(), 2.5, 0.1);
+}
+
 // The figures are from an H100.
 TEST(Tiers, SplitAStepIntoPartsThatAddUpToIt) {
   const diagnose::StepParts slowed{.compute_ms = 21.4, .exposed_transfer_ms = 0.3, .idle_ms = 26.8};

@@ -13,7 +13,7 @@ constexpr auto all_changes = std::to_array<JobChange>({
      "# Remove torch.cuda.empty_cache() from the loop."},
     {"ONPAR_GC_FREEZE", "on", Tier::exact, Kind::pauses, "torch", "step.gc",
      "gc.collect(); gc.freeze()  # Before the loop."},
-    {"ONPAR_PREFETCH", "on", Tier::exact, Kind::host, "gpu indexed_loader", "step.exposed-transfer step.pageable-copy",
+    {"ONPAR_PREFETCH", "on", Tier::exact, Kind::host, "gpu fresh_workers", "step.exposed-transfer step.pageable-copy",
      "for batch in onpar_prefetch.Prefetcher(loader):  # From python/onpar_prefetch.py."},
     {"ONPAR_PIN", "on", Tier::exact, Kind::host, "gpu unpinned_loader", "step.pageable-copy",
      "DataLoader(..., pin_memory=True)"},

@@ -235,7 +235,10 @@ class Climber {
     Point best = eager;
     Point point = eager;
     point.settings.insert(hidden_.begin(), hidden_.end());
-    if (point.settings != eager.settings) point.seen = ask(Question::short_time, point.settings);
+    if (point.settings != eager.settings) {
+      point.seen = ask(Question::short_time, point.settings);
+      point.diagnosed_at_ms = 0;  // The step is as long as it was, but the kernels are not.
+    }
     if (point.ms() == 0) point = eager;
     for (const Kind kind : {Kind::compile, Kind::graphs}) {
       for (Candidate& candidate : candidates_) {
@@ -300,7 +303,11 @@ class Climber {
       changed.seen = ask(question, changed.settings);
       if (changed.ms() == 0) return false;
       changed.seen.compile_s = compile_s = std::max(compile_s, changed.seen.compile_s);
-      gains.push_back(point.ms() / changed.ms());
+      // Whether a collection falls into a short stretch is chance.
+      const auto ms = [&](const Point& it) {
+        return it.ms() - (known.kind == Kind::pauses ? 0 : std::min(it.seen.pace.gc_ms, it.ms() / 2));
+      };
+      gains.push_back(ms(point) / ms(changed));
       const double gain = median(gains);
       decision.screened = gain;
       if (known.kind == Kind::start) return gain > least_gain_across_processes;

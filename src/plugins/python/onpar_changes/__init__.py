@@ -11,6 +11,7 @@ optimizers, loaders, distributed, host
 
 from __future__ import annotations
 
+import gc
 import os
 from collections.abc import Callable
 from typing import Any
@@ -27,6 +28,8 @@ def install(after_import: Callable[[str, Callable[[Any], None]], None]) -> None:
     values = {name: os.environ.get("ONPAR_" + name, "") for name in NAMES}
     switches.wanted = {name: value for name, value in values.items() if value not in ("", "off")}
     switches.is_screening = "ONPAR_SCREENING" in os.environ
+    # A loader's new worker would abort if it collected one of the parent's graphs or events.
+    os.register_at_fork(after_in_child=gc.freeze)
     for part in _PARTS if torch.__version__ >= (2, 4) else (loaders,):
         part.install(after_import)
     switch({"ONPAR_" + name: value for name, value in switches.wanted.items()})

@@ -66,14 +66,22 @@ def _stand_ins(model: Any, parameters: list[Any]) -> Iterator[list[Any]]:
     """A parameter's own node of autograd belongs to the default stream, which a capture must not touch."""
     others = {id(parameter): torch.nn.Parameter(parameter.detach()) for parameter in parameters}
     tables = [module._parameters for module in model.modules()]
-    places = [(table, name, it) for table in tables for name, it in table.items() if id(it) in others]
+    places = [(table, name, it, others[id(it)]) for table in tables for name, it in table.items() if id(it) in others]
+    # An RNN lists its weights again, and would move any that it does not know.
+    for own in (vars(it) for it in model.modules() if isinstance(it, torch.nn.RNNBase)):
+        weights = [others.get(id(it), it) for it in own["_flat_weights"]]
+        lists = {
+            "_flat_weights": weights,
+            "_flat_weight_refs": [it if it is None else weakref.ref(it) for it in weights],
+        }
+        places += [(own, name, own[name], other) for name, other in lists.items()]
     try:
-        for table, name, parameter in places:
-            table[name] = others[id(parameter)]
+        for table, name, _, other in places:
+            table[name] = other
         yield list(others.values())
     finally:
-        for table, name, parameter in places:
-            table[name] = parameter
+        for table, name, plain, _ in places:
+            table[name] = plain
 
 
 def _mend_after_spoilt_capture(pool: Any) -> None:
@@ -280,12 +288,15 @@ class Graphed:
         if state is None:
             return result
         with switches.trying("GRAPHS"):
-            outputs = pytree.tree_leaves(result)
+            outputs, layout = pytree.tree_flatten(result)
             _check(outputs, "returns")
             # The first call may fill a cache.
             if shape.calls > 1 and (state.has_changed() or stamps() != before):
                 raise Unfit("the model changes its inputs or Python's state, or draws random numbers on the host")
-            for place, output in enumerate(_tensors(outputs)):
-                if output.requires_grad:
-                    output.register_hook(lambda it, place=place: shape.used.add(place) if it is not None else None)
+            # Copies get only the job's own gradients: logits that come with their loss would get one from that too.
+            copies = [output.clone() for output in _tensors(outputs)]
+            for place, copy in enumerate(copies):
+                if copy.requires_grad:
+                    copy.register_hook(lambda it, place=place: shape.used.add(place) if it is not None else None)
+            return _with_tensors(outputs, copies, layout)
         return result

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import sys
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,6 +15,7 @@ from .switches import AfterImport, switches
 
 _NAMES = ("WORKERS", "PIN", "PREFETCH")
 _traits: set[str] = set()
+_settings_used: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKeyDictionary()
 
 
 def _prefetch() -> Any:
@@ -28,8 +30,9 @@ def _settings_for(loader: Any) -> dict[str, Any]:
             settings["pin_memory"] = True
             switches.act("PIN")
     # Workers split an iterable dataset, and each reads ahead of whatever position a checkpoint saves.
-    if _prefetch().position_in(loader) is None and not loader.persistent_workers:
-        _traits.add("indexed_loader")
+    if _prefetch().position_in(loader) is None:
+        # Lasting workers would keep the random numbers of a batch that was drawn ahead and never used.
+        _traits.update(["indexed_loader"] + ["fresh_workers"] * (not loader.persistent_workers))
         workers = min(int(switches.wanted["WORKERS"]), len(loader)) if switches.is_on("WORKERS") else 0
         if workers > loader.num_workers:
             settings |= {"num_workers": workers, "prefetch_factor": loader.prefetch_factor or 2}
@@ -41,6 +44,9 @@ def _batches(loader: Any, plain: Callable[[Any], Iterator[Any]], may_prefetch: b
     settings = _settings_for(loader)
     own = {name: vars(loader)[name] for name in settings}
     vars(loader).update(settings)
+    if switches.is_screening and _settings_used.get(loader, settings) != settings:
+        loader._iterator = None  # Its persistent workers.
+    _settings_used[loader] = settings
     try:
         if not may_prefetch or not switches.is_on("PREFETCH"):
             return plain(loader)

@@ -101,10 +101,15 @@ def _is_kind(module: Any, place: str, name: str) -> bool:
     return isinstance(module, getattr(sys.modules.get(place), name, ()))
 
 
+def _is_compiled(module: Any) -> bool:
+    return _is_kind(module, "torch._dynamo.eval_frame", "OptimizedModule")
+
+
 def _is_wrapper(module: Any) -> bool:
     """It does more than compute, so what it calls is the model."""
     is_redirected = "forward" in vars(module) and hasattr(module, "training_step")  # By Lightning, under DDP.
-    return is_redirected or isinstance(module, torch.nn.parallel.DistributedDataParallel)
+    has_one_gpu = isinstance(module, torch.nn.DataParallel) and len(module.device_ids) <= 1
+    return is_redirected or has_one_gpu or isinstance(module, torch.nn.parallel.DistributedDataParallel)
 
 
 def _is_sharded(model: Any) -> bool:
@@ -137,7 +142,9 @@ class _Model:
         calls = [vars(it).get("_compiled_call_impl") for it in parts]
         if any(call and not isinstance(call, _Model) for call in calls):
             return
-        if any(_is_kind(it, "torch._dynamo.eval_frame", "OptimizedModule") for it in parts):
+        if any(_is_compiled(it) for it in parts):
+            config = (module.get_compiler_config() if _is_compiled(module) else None) or {}
+            yield from ["capturable"] * (config.get("triton.cudagraphs") is False and not _is_sharded(module))
             return
         if isinstance(module, torch.jit.ScriptModule):
             return
@@ -226,7 +233,8 @@ class _Model:
 
         if not changes:
             return None
-        return Graphed(module, call) if "GRAPHS" in changes else call
+        own = weakref.proxy(module._orig_mod) if _is_compiled(self._module()) else module
+        return Graphed(own, call) if "GRAPHS" in changes else call
 
 
 class _Block:

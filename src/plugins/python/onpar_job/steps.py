@@ -122,6 +122,10 @@ class Job:
         self._beat: tuple[int, str] = (0, "starting")
 
     def _forked(self) -> None:
+        # Freeing one of the parent's CUDA events would abort the child. A frozen cycle is never freed.
+        inherited: list[Any] = [*vars(self).values(), *self.between_steps]
+        inherited.append(inherited)
+        gc.freeze()
         if self.link:
             self.link.forget()
             gc.callbacks.remove(self._on_collection)
