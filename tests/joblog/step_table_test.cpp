@@ -85,6 +85,26 @@ TEST(StepTable, TakesDifferencesOfAClock) {
   EXPECT_THAT(log.caveat, HasSubstr("time stamps"));
 }
 
+TEST(StepTable, TellsAClockCalledTimeFromAStepTimeThoughItStandsStill) {
+  const auto mean_ms = [](std::string_view heading, const auto& time_at) {
+    std::string text = fmt::format("step,{}\n", heading);
+    for (int step = 0; step <= 60; ++step) text += fmt::format("{},{}\n", step, time_at(step));
+    const JobLog log = log_of(text);
+    return log.steps.back().ms.value();
+  };
+  EXPECT_NEAR(mean_ms("time", [](int step) { return 1'700'000'000 + step / 2; }), 500, 50);
+  EXPECT_NEAR(mean_ms("time (s)", [](int step) { return 1 + step / 2; }), 500, 50);
+  EXPECT_NEAR(mean_ms("time (s)", [](int step) { return step == 0 ? 900 : 100 + step / 3; }), 120'000, 1);
+}
+
+TEST(StepTable, RefusesATimeWhoseSecondsAreNoNumber) {
+  for (const char* seconds : {".", "x"}) {
+    EXPECT_THAT(
+        error_of(read_text(fmt::format("timestamp,step\n14/03/2026 7:00:01,1\n14/03/2026 7:00:{},2\n", seconds))),
+        HasSubstr("is not a date with a time"));
+  }
+}
+
 TEST(StepTable, ReadsRatesAndNan) {
   const JobLog log = log_of("step,loss,tokens/s\n1,2.5,9000\n2,NaN,9100\n");
   EXPECT_EQ(log.rate_unit, "tokens per s");

@@ -171,5 +171,25 @@ TEST(WhatIf, AKernelOrARateThatIsNotKnownIsAnError) {
     EXPECT_FALSE(answer(job, std::vector{value_of(parse_what_if(change))})) << change;
 }
 
+/// The host launches a kernel of 20 us every 100 us, in turn to each stream.
+KinetoText launch_bound_on(int streams) {
+  return steps_of(10'000, [&](KinetoText& trace, double start) {
+    for (int index = 0; index < 100; ++index)
+      trace.kernel("add", start + 100 * index, start + 100 * index + 10, 20, 7 + index % streams);
+  });
+}
+
+TEST(Replay, LeavesOutWhatTheUntracedStepsShowTracingToCost) {
+  std::vector<Rank> ranks{test::rank_of(launch_bound_on(1))};
+  ranks.front().untraced_step_ms = 7;
+  const Job job = std::move(combine_ranks(std::move(ranks)).at(0));
+  EXPECT_NEAR(job.replay.value().profiler_ms.value(), 3, 0.1);
+  EXPECT_NEAR(gain_of(job, Cause::launch_bound), 5, 0.3);
+}
+
+TEST(Replay, PromisesNoOverlapOfStreamsThatTheTraceDoesNotShow) {
+  EXPECT_NEAR(gain_of(job_of({launch_bound_on(4)}), Cause::launch_bound), 8, 0.1);
+}
+
 }  // namespace
 }  // namespace onpar::trace

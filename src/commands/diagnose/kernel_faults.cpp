@@ -84,7 +84,7 @@ Finding finding_of(const KernelFix& fix, const Gain& gain, const trace::Job& job
                               fmt::format("kernels of {} {}, most of all {}{}", format_duration(fix.kernel_ms), a_step,
                                           fix.subject, fix.from_names ? " (judged by the kernels' names)" : "")});
   const double alone_ms = gain.alone_ms.value_or(fix.saved_ms);
-  const auto is_more = [&](double ms) { return ms > 1.25 * alone_ms + 0.01 * step_ms; };
+  const auto is_more = [&](double ms) { return ms > 1.25 * alone_ms + std::min(0.01 * step_ms, 0.1 * fix.kernel_ms); };
   if (!gain.alone_ms) {
     finding.evidence.push_back({"the model", fmt::format("the kernels would take {} less. The step could not be "
                                                          "replayed, so what that wins is not predicted",
@@ -188,9 +188,10 @@ std::string efficiency_answer(const RunEvidence& run, std::span<const Finding> f
   const double total_ms = has_steps ? run.step_times.front().mean() : run.breakdown.step_breakdown.ms.total();
   std::string text = (has_steps ? "A step takes " : "The trace has no steps and lasts ") + format_duration(total_ms);
   if (const std::optional<trace::Efficiency> efficiency = efficiency_of(run); efficiency && efficiency->mfu)
-    text += fmt::format(", at {} of {}", format_share(efficiency->mfu), peak_text(*efficiency));
+    text += fmt::format(", at {} of {}", efficiency->mfu < 0.001 ? "under 0.1%" : format_share(efficiency->mfu),
+                        peak_text(*efficiency));
   if (const std::optional<double> ms = step_within_reach(run, findings))
-    return fmt::format("{}. About {} is within reach.{}", text, format_duration(*ms), best_fix_text(findings));
+    return fmt::format("{}. With every fix, about {}.{}", text, format_duration(*ms), best_fix_text(findings));
   if (const double share = winnable_share(run, findings); share > 0)
     return fmt::format("{}. Up to {} ({:.0f}%) could be won.", text, format_duration(share * total_ms), 100 * share);
   if (std::ranges::any_of(findings, is_kernel_fault)) return fmt::format("{}.{}", text, best_fix_text(findings));

@@ -278,9 +278,23 @@ void give_shapes(const RecordedRun& run, std::vector<WindowTrace>& windows, std:
   }
 }
 
+/// Of the steady steps on the window's side of any slow spell. Zero if there are too few.
+double untraced_step_ms(const RecordedRun& run, const recording::Window& window) {
+  const auto is_slow = [&](int64_t number) { return run.spell && run.spell->steps.contains(number); };
+  double ms = 0;
+  double count = 0;
+  for (const joblog::Step& step : run.steady) {
+    if (is_slow(step.number) != is_slow(window.last)) continue;
+    ms += step.slowness() * static_cast<double>(step.covers);
+    count += static_cast<double>(step.covers);
+  }
+  return count >= 5 ? ms / count : 0;
+}
+
 std::vector<trace::Rank> share_out_windows(RecordedRun& run, std::vector<WindowTrace> windows,
                                            std::optional<StepWindow> chosen) {
   give_shapes(run, windows, chosen);
+  for (WindowTrace& it : windows) it.rank.untraced_step_ms = untraced_step_ms(run, it.window);
   if (run.figures.step_kind == "jit") {
     for (WindowTrace& it : windows) it.rank.machine.framework = trace::Framework::jax;
   }

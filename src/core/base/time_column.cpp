@@ -66,6 +66,9 @@ bool TimeColumn::add_stamp(std::string_view cell) {
   const bool has_three_parts = std::ranges::count(digits, ':') == 2;
   // Excel shows a time with a fraction of a second as mm:ss.0.
   const bool has_no_hours = !has_three_parts && contains(digits, ".");
+  // Given seconds that start with no digit, the library throws or reads a value that it never set.
+  const std::string_view seconds = digits.substr((has_three_parts ? digits.rfind(':') : digits.find(':')) + 1);
+  if (seconds.empty() || !is_digit(seconds.front())) return false;
   std::chrono::nanoseconds time{};
   const char* spelling = has_three_parts ? "%H:%M:%S" : has_no_hours ? "%M:%S" : "%H:%M";
   if (!parse_as(stream_, clock, spelling, time)) return false;

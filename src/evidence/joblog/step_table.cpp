@@ -398,9 +398,19 @@ void StepTable::sort_if_distinct() {
 
 /// Whether a column that is called only "time" tells when each step ended, and not how long it took.
 bool StepTable::counts_up() const {
-  const auto stalls = [](const Row& first, const Row& second) { return second.figure <= first.figure; };
-  if (rows_.size() < 3 || std::ranges::adjacent_find(rows_, stalls) != rows_.end()) return false;
-  return rows_.size() >= 10 || rows_.back().figure > 1.5 * rows_.front().figure || rows_.front().figure > 1e12;
+  if (rows_.empty()) return false;
+  const auto [least, most] = std::ranges::minmax(rows_, {}, &Row::figure);
+  if (most.figure > 1e12) return true;  // A date.
+  size_t rises = 0;
+  size_t falls = 0;
+  for (size_t index = 1; index < rows_.size(); ++index) {
+    rises += rows_[index].figure > rows_[index - 1].figure ? 1 : 0;
+    falls += rows_[index].figure < rows_[index - 1].figure ? 1 : 0;
+  }
+  if (rises + 1 == rows_.size()) return rises >= 9 || (rises >= 2 && most.figure > 1.5 * least.figure);
+  // A coarse clock stands still, and a restart sets it back.
+  const auto is_far = [shortest = least.figure](const Row& row) { return row.figure > 2 * shortest; };
+  return rises >= 9 && 10 * falls <= rises && 2 * std::ranges::count_if(rows_, is_far) > std::ssize(rows_);
 }
 
 /// `tick_ms` is set if the figure is a clock.

@@ -84,7 +84,8 @@ struct Rank {
   std::vector<LeftOutStep> left_out;
   StepBreakdown step_breakdown;
   StepTimeline typical_step;
-  double tflop_per_step = 0;  ///< 0 without shapes.
+  double tflop_per_step = 0;    ///< 0 without shapes.
+  double untraced_step_ms = 0;  ///< Where a recording has timed like steps outside the trace.
   FixPlan fix_plan;
   Workload workload;
   std::shared_ptr<const StepGraph> graph;

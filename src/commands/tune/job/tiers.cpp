@@ -217,7 +217,8 @@ class Confirmer {
       decision.outcome = ChangeOutcome::no_gain;
       decision.reason = "its gain did not hold";
     }
-    if (has_won && decision.outcome == ChangeOutcome::no_gain && search_.stop != Stop::finished)
+    if ((has_won || first != tiers_.all.end()) && decision.outcome == ChangeOutcome::no_gain &&
+        search_.stop != Stop::finished)
       std::tie(decision.outcome, decision.reason) = std::pair(ChangeOutcome::undecided, "");
     return decision;
   }

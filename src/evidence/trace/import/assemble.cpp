@@ -162,8 +162,13 @@ void link_launches(Process& process) {
   calls.reserve(process.calls.size());
   for (const ApiCall& call : process.calls) calls.emplace_back(call.correlation, static_cast<Index>(calls.size()));
   order(calls, std::identity());
+  auto found = calls.begin();
   for (GpuEvent& event : process.gpu) {
-    const auto found = std::ranges::lower_bound(calls, std::pair(event.correlation, Index{0}));
+    // Kernels mostly run in the order of their launches.
+    const std::pair wanted(event.correlation, Index{0});
+    constexpr ptrdiff_t nearby = 8;
+    const bool is_near = calls.end() - found > nearby && *found < wanted && wanted <= found[nearby];
+    found = is_near ? std::lower_bound(found, found + nearby, wanted) : std::ranges::lower_bound(calls, wanted);
     if (event.correlation != 0 && found != calls.end() && found->first == event.correlation)
       event.launch = found->second;
   }

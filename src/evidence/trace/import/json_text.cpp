@@ -190,7 +190,8 @@ std::optional<Nanos> parse_microseconds(std::string_view number) {
     return std::nullopt;
   }
   const std::optional<Nanos> time = scaled(digits, exponent);
-  return time && negative ? -*time : time;
+  if (!time) return std::nullopt;
+  return negative ? -*time : *time;
 }
 
 }  // namespace onpar::trace

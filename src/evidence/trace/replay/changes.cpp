@@ -100,7 +100,41 @@ Durations Replayer::without_profiler() const {
     if (is_dispatch(task)) scale(duration, 1 - ranks[rank]->step_breakdown.profiler_share);
     if (task.cause == Cause::unexplained) duration = 0;
   });
-  return durations;
+  const double untraced_ms = ranks.front()->untraced_step_ms;
+  if (untraced_ms <= 0 || simulation.steady_ms(durations) < 1.03 * untraced_ms) return durations;
+
+  // Tracing slows each launch, by as much as makes the replay agree with the untraced steps.
+  Durations faster;
+  double low = 0.3;
+  double high = 1;
+  for (int halving = 0; halving < 7; ++halving) {
+    const double factor = (low + high) / 2;
+    faster = durations;
+    for_each_task(simulation, faster, [&](size_t, const Task& task, Nanos& duration) {
+      if (is_dispatch(task)) scale(duration, factor);
+    });
+    (simulation.steady_ms(faster) > untraced_ms ? high : low) = factor;
+  }
+  return faster;
+}
+
+double Replayer::steady_ms(Durations durations) const {
+  const double ms = simulation.steady_ms(durations);
+  double computing_ms = INFINITY;
+  for (const Rank* rank : ranks) {
+    double own_ms = 0;
+    for (const StepTimes& step : rank->steps) own_ms += step.compute_ms / static_cast<double>(rank->steps.size());
+    computing_ms = std::min(computing_ms, own_ms);
+  }
+  if (ms >= computing_ms || ranks.front()->graph->streams.size() < 2) return ms;
+  double before_ms = 0;
+  double after_ms = 0;
+  for_each_task(simulation, durations, [&](size_t, const Task& task, Nanos duration) {
+    if (!computes(task)) return;
+    before_ms += to_ms(task.duration);
+    after_ms += to_ms(std::max<Nanos>(duration, 0));
+  });
+  return before_ms > 0 ? std::max(ms, std::min(computing_ms, simulation.measured_ms()) * after_ms / before_ms) : ms;
 }
 
 void Replayer::remove(Cause cause, Durations& durations) const {

@@ -21,6 +21,9 @@ struct Replayer {
 
   [[nodiscard]] Durations without_profiler() const;
 
+  /// The steady step. A trace may lack the waits between streams, so kernels overlap no more than they did in it.
+  [[nodiscard]] double steady_ms(Durations durations) const;
+
   void remove(Cause cause, Durations& durations) const;
 
   /// Gives each rank no more of any kind of work than the middle rank of its stage has.

@@ -86,13 +86,13 @@ class Variants {
     return all_.emplace_back(Variant{&from, std::move(change)}).ms;
   }
 
-  void replay(const Simulation& simulation) {
+  void replay(const Replayer& replayer) {
     constexpr size_t most_threads = 4;  // Each holds a copy of every rank's durations.
     parallel_for(all_.size(), std::min(usable_cpus(), most_threads), [&](size_t index) {
       Variant& variant = all_[index];
       Durations durations = *variant.from;
       if (variant.change) variant.change(durations);
-      variant.ms = simulation.steady_ms(durations);
+      variant.ms = replayer.steady_ms(std::move(durations));
     });
   }
 
@@ -109,7 +109,6 @@ class Variants {
 void price_fixes(const Job& job, const Replayer& replayer, double repeated_ms, Replay& replay) {
   const CauseTimes& costs = job.step_breakdown.ms;
   const auto is_notable = [&](Cause cause) { return costs[cause] > smallest_share * costs.total(); };
-  const Simulation& simulation = replayer.simulation;
   const Durations base = replayer.without_profiler();
   const auto even_out = [&](Durations& it) { replayer.even_out(it); };
   Durations evened = base;
@@ -155,7 +154,7 @@ void price_fixes(const Job& job, const Replayer& replayer, double repeated_ms, R
     pricings.push_back(
         {{.remedy = remedy}, &variants.add(base, retime), &host_fixed_ms, &variants.add(host_fixed, retime)});
   }
-  variants.replay(simulation);
+  variants.replay(replayer);
 
   const auto gain = [](double before_ms, double after_ms) { return std::max(0.0, before_ms - after_ms); };
   replay.profiler_ms = gain(repeated_ms, base_ms);
@@ -168,7 +167,7 @@ void price_fixes(const Job& job, const Replayer& replayer, double repeated_ms, R
 
   replayer.retime(std::nullopt, host_fixed);
   if (gain(base_ms, fast_launches_ms) > notable_share * base_ms) replayer.remove(Cause::launch_bound, host_fixed);
-  replay.all_fixed_ms = gain(replay.measured_ms - *replay.profiler_ms, gain(base_ms, simulation.steady_ms(host_fixed)));
+  replay.all_fixed_ms = gain(replay.measured_ms - *replay.profiler_ms, gain(base_ms, replayer.steady_ms(host_fixed)));
 }
 
 }  // namespace
@@ -200,7 +199,7 @@ Result<std::vector<WhatIfAnswer>> answer(const Job& job, std::span<const WhatIf>
   if (!replayer || !job.replay) return error("no whole step of the trace can be replayed");
   const Replay& replay = *job.replay;
   const Durations base = replayer->without_profiler();
-  const double base_ms = replayer->simulation.steady_ms(base);
+  const double base_ms = replayer->steady_ms(base);
   std::vector<WhatIfAnswer> answers;
   const auto add = [&](std::string change, const Durations& changed, std::string note) {
     WhatIfAnswer& added = answers.emplace_back(WhatIfAnswer{.change = std::move(change), .note = std::move(note)});
@@ -208,7 +207,7 @@ Result<std::vector<WhatIfAnswer>> answer(const Job& job, std::span<const WhatIf>
       added.note = fmt::format("The unchanged replay is more than {} off.", format_share(largest_replay_error, 0));
       return;
     }
-    added.gain_ms = base_ms - replayer->simulation.steady_ms(changed);
+    added.gain_ms = base_ms - replayer->steady_ms(changed);
     added.step_ms = std::max(0.0, replay.measured_ms - *replay.profiler_ms - *added.gain_ms);
   };
   Durations together = base;

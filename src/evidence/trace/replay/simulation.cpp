@@ -122,7 +122,8 @@ class Simulation::Run {
     }
   }
 
-  bool advance(size_t rank) {
+  // Inlined, a task's `Ready` stays in registers.
+  [[gnu::flatten]] bool advance(size_t rank) {
     const RankGraph& own = simulation_.ranks_[rank];
     State& state = states_[rank];
     const Index before = state.next;
