@@ -106,6 +106,7 @@ void HostActivity::find_stretches() {
       host_call.call_stall_share = stall_share_of(host_call.call->time.length());
     previous_end = host_call.end();
     stretches_.push_back(host_call);
+    stretch_ends_.push_back(previous_end);
   };
   for (size_t index = 0; index < process.calls.size(); ++index) {
     const ApiCall& call = process.calls[index];
@@ -161,7 +162,8 @@ void HostActivity::follow_drains() {
 }
 
 const HostCall& HostActivity::host_call_at(Nanos time) const {
-  return *std::min(std::ranges::upper_bound(stretches_, time, {}, &HostCall::end), stretches_.end() - 1);
+  const size_t index = std::ranges::upper_bound(stretch_ends_, time) - stretch_ends_.begin();
+  return stretches_[std::min(index, stretches_.size() - 1)];
 }
 
 bool HostActivity::has_python_frames() const { return std::ranges::count(device_.names.map(is_python), true) > 0; }

@@ -97,6 +97,7 @@ class HostActivity {
   std::string loader_name_;
   std::vector<HostSpan> long_spans_;  // Those that could fill most of a stall.
   std::vector<HostCall> stretches_;
+  std::vector<Nanos> stretch_ends_;  // A search of these stays in the cache.
 };
 
 }  // namespace onpar::trace

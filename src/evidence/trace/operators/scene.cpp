@@ -56,7 +56,7 @@ double Scene::seconds(const Call& call) const {
   return std::accumulate(seconds_.begin() + call.first, seconds_.begin() + call.first + call.count, 0.0);
 }
 
-double Scene::total_seconds() const { return std::accumulate(seconds_.begin(), seconds_.end(), 0.0); }
+double Scene::total_seconds() const { return std::reduce(seconds_.begin(), seconds_.end()); }
 
 void Scene::set_seconds(const Call& call, double seconds) {
   const double before = this->seconds(call);

@@ -137,9 +137,11 @@ double Replayer::steady_ms(Durations durations) const {
   return before_ms > 0 ? std::max(ms, std::min(computing_ms, simulation.measured_ms()) * after_ms / before_ms) : ms;
 }
 
-void Replayer::remove(Cause cause, Durations& durations) const {
+void Replayer::remove(std::span<const Cause> causes, Durations& durations) const {
+  std::array<bool, cause_count> is_removed{};
+  for (const Cause cause : causes) is_removed.at(static_cast<size_t>(cause)) = true;
   for_each_task(simulation, durations, [&](size_t, const Task& task, Nanos& duration) {
-    if (task.cause == cause) duration = Durations::removed;
+    if (is_removed[static_cast<size_t>(task.cause)]) duration = Durations::removed;
   });
 }
 

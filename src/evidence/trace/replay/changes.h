@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -24,7 +25,7 @@ struct Replayer {
   /// The steady step. A trace may lack the waits between streams, so kernels overlap no more than they did in it.
   [[nodiscard]] double steady_ms(Durations durations) const;
 
-  void remove(Cause cause, Durations& durations) const;
+  void remove(std::span<const Cause> causes, Durations& durations) const;
 
   /// Gives each rank no more of any kind of work than the middle rank of its stage has.
   void even_out(Durations& durations) const;

@@ -114,7 +114,7 @@ void price_fixes(const Job& job, const Replayer& replayer, double repeated_ms, R
   Durations evened = base;
   if (is_notable(Cause::straggler)) even_out(evened);
   Durations host_fixed = evened;
-  for (const Cause cause : host_causes) replayer.remove(cause, host_fixed);
+  replayer.remove(host_causes, host_fixed);
 
   Variants variants;
   const double& base_ms = variants.add(base);
@@ -132,17 +132,18 @@ void price_fixes(const Job& job, const Replayer& replayer, double repeated_ms, R
   };
   price(Cause::straggler, even_out);
   for (const Cause cause : host_causes) {
-    price(cause, [&, cause](Durations& it) { replayer.remove(cause, it); });
+    price(cause, [&, cause](Durations& it) { replayer.remove({&cause, 1}, it); });
     if (!is_notable(cause) || costs[cause] < notable_share * costs.total()) continue;
     // One cause can hide another, whose fix then wins only as the last.
     pricings.back().last_ms = &host_fixed_ms;
     pricings.back().before_last_ms = &variants.add(evened, [&, cause](Durations& it) {
-      for (const Cause other : host_causes) {
-        if (other != cause) replayer.remove(other, it);
-      }
+      std::vector others(host_causes.begin(), host_causes.end());
+      std::erase(others, cause);
+      replayer.remove(others, it);
     });
   }
-  price(Cause::launch_bound, [&](Durations& it) { replayer.remove(Cause::launch_bound, it); });
+  const auto remove_launches = [&](Durations& it) { replayer.remove(std::array{Cause::launch_bound}, it); };
+  price(Cause::launch_bound, remove_launches);
   const double& fast_launches_ms = is_notable(Cause::launch_bound) ? *pricings.back().alone_ms : base_ms;
 
   std::set<Remedy> remedies;
@@ -154,6 +155,12 @@ void price_fixes(const Job& job, const Replayer& replayer, double repeated_ms, R
     pricings.push_back(
         {{.remedy = remedy}, &variants.add(base, retime), &host_fixed_ms, &variants.add(host_fixed, retime)});
   }
+  const auto retime_all = [&](Durations& it) { replayer.retime(std::nullopt, it); };
+  const double& kernels_fixed_ms = variants.add(host_fixed, retime_all);
+  const double& launches_fixed_ms = variants.add(host_fixed, [&](Durations& it) {
+    retime_all(it);
+    remove_launches(it);
+  });
   variants.replay(replayer);
 
   const auto gain = [](double before_ms, double after_ms) { return std::max(0.0, before_ms - after_ms); };
@@ -165,9 +172,9 @@ void price_fixes(const Job& job, const Replayer& replayer, double repeated_ms, R
   }
   std::ranges::stable_sort(replay.fixes, std::greater(), &PricedFix::gain_ms);
 
-  replayer.retime(std::nullopt, host_fixed);
-  if (gain(base_ms, fast_launches_ms) > notable_share * base_ms) replayer.remove(Cause::launch_bound, host_fixed);
-  replay.all_fixed_ms = gain(replay.measured_ms - *replay.profiler_ms, gain(base_ms, replayer.steady_ms(host_fixed)));
+  const double fixed_ms =
+      gain(base_ms, fast_launches_ms) > notable_share * base_ms ? launches_fixed_ms : kernels_fixed_ms;
+  replay.all_fixed_ms = gain(replay.measured_ms - *replay.profiler_ms, gain(base_ms, fixed_ms));
 }
 
 }  // namespace
@@ -176,7 +183,12 @@ std::optional<Replay> replay(const Job& job) {
   const std::optional<Replayer> replayer = Replayer::of(job);
   if (!replayer) return std::nullopt;
   const Simulation& simulation = replayer->simulation;
-  const Simulation::Unchanged unchanged = simulation.unchanged(replayer->ranks.front()->typical_step.number);
+  Simulation::Unchanged unchanged;
+  double repeated_ms = 0;
+  parallel_for(2, usable_cpus(), [&](size_t index) {
+    if (index == 0) unchanged = simulation.unchanged(replayer->ranks.front()->typical_step.number);
+    if (index == 1) repeated_ms = simulation.steady_ms(simulation.recorded());
+  });
   Replay replay{.steps = static_cast<int64_t>(simulation.step_count()),
                 .ranks = std::ssize(replayer->ranks),
                 .measured_ms = simulation.measured_ms(),
@@ -185,7 +197,6 @@ std::optional<Replay> replay(const Job& job) {
   if (replay.measured_ms <= 0) return std::nullopt;
   const auto is_close = [&](double ms) { return std::abs(ms / replay.measured_ms - 1) <= largest_replay_error; };
   // Predictions come from repeating the steps, so that must give the measured step too.
-  const double repeated_ms = simulation.steady_ms(simulation.recorded());
   if (is_close(replay.replayed_ms) && !is_close(repeated_ms)) replay.replayed_ms = repeated_ms;
   replay.is_sound = is_close(replay.replayed_ms);
   if (!replay.is_sound) return replay;
