@@ -98,7 +98,7 @@ TEST(StepTable, TellsAClockCalledTimeFromAStepTimeThoughItStandsStill) {
 }
 
 TEST(StepTable, RefusesATimeWhoseSecondsAreNoNumber) {
-  for (const char* seconds : {".", "x"}) {
+  for (const char* seconds : {".", "x", "222222222222.0"}) {
     EXPECT_THAT(
         error_of(read_text(fmt::format("timestamp,step\n14/03/2026 7:00:01,1\n14/03/2026 7:00:{},2\n", seconds))),
         HasSubstr("is not a date with a time"));

@@ -26,6 +26,16 @@ bool parse_as(std::istringstream& stream, const std::string& text, const char* s
   return !date::from_stream(stream, spelling, value).fail();
 }
 
+/// One or two digits after each colon. Given other seconds, the library throws, overflows or reads an unset value.
+bool has_sound_fields(std::string_view digits) {
+  for (size_t colon = digits.find(':'); colon != npos; colon = digits.find(':', colon + 1)) {
+    const std::string_view rest = digits.substr(colon + 1);
+    const size_t length = std::min(rest.find_first_of(":."), rest.size());
+    if (length == 0 || length > 2) return false;
+  }
+  return true;
+}
+
 const char* spelling_of_zone(std::string_view zone) {
   return contains(zone, ":") ? "%H:%M" : zone.size() > 3 ? "%H%M" : "%H";
 }
@@ -66,9 +76,7 @@ bool TimeColumn::add_stamp(std::string_view cell) {
   const bool has_three_parts = std::ranges::count(digits, ':') == 2;
   // Excel shows a time with a fraction of a second as mm:ss.0.
   const bool has_no_hours = !has_three_parts && contains(digits, ".");
-  // Given seconds that start with no digit, the library throws or reads a value that it never set.
-  const std::string_view seconds = digits.substr((has_three_parts ? digits.rfind(':') : digits.find(':')) + 1);
-  if (seconds.empty() || !is_digit(seconds.front())) return false;
+  if (!has_sound_fields(digits)) return false;
   std::chrono::nanoseconds time{};
   const char* spelling = has_three_parts ? "%H:%M:%S" : has_no_hours ? "%M:%S" : "%H:%M";
   if (!parse_as(stream_, clock, spelling, time)) return false;

@@ -7,6 +7,7 @@
 #include "base/statistics.h"
 #include "base/text.h"
 #include "diagnose/request.h"
+#include "system/command_words.h"
 #include "system/files.h"
 #include "system/stopwatch.h"
 #include "tune/job/candidates.h"

@@ -137,6 +137,7 @@ class Windows:
         os.register_at_fork(after_in_child=self._forked)
 
     def _forked(self) -> None:
+        self._parents = self._open  # Its profiler is not the child's to free.
         self._waiting, self._open = [], None
 
     def _take(self, orders: list[dict[str, Any]]) -> None:
